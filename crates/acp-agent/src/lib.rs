@@ -1,0 +1,1 @@
+//! Put an agent behind the Agent Client Protocol.

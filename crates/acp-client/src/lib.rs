@@ -1,0 +1,1 @@
+//! Drive any agent that speaks the Agent Client Protocol.

@@ -1,0 +1,1 @@
+//! Tests agents and clients of the Agent Client Protocol.

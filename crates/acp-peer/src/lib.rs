@@ -1,0 +1,1 @@
+//! A symmetric JSON-RPC peer.
