@@ -1,1 +1,13 @@
-//! Example agents and a terminal client.
+//! Example agents and a terminal client. The programs are in `src/bin`.
+//!
+//! This library exists to compile the manual's code as doctests.
+
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../docs/agents.md")]
+    struct Agents;
+    #[doc = include_str!("../../docs/clients.md")]
+    struct Clients;
+    #[doc = include_str!("../../docs/conformance.md")]
+    struct Conformance;
+}
