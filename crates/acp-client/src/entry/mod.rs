@@ -1,1 +1,126 @@
-//! entry
+//! Agents as data.
+
+mod list;
+mod resolve;
+mod saved;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+pub use list::AgentList;
+pub(crate) use resolve::resolve;
+pub use saved::EntryError;
+
+/// All that it takes to start one agent, so that supporting another is one more entry.
+///
+/// Its JSON is that of a custom entry in Zed's `agent_servers`: `command`, and optionally `args`,
+/// `env` and `missing_files_read_empty`. Other keys are ignored. `Debug` hides the values in `env`.
+///
+/// ```
+/// use acp_client::AgentEntry;
+///
+/// let entry: AgentEntry =
+///     serde_json::from_str(r#"{"type": "custom", "command": "opencode", "args": ["acp"]}"#)?;
+/// assert_eq!(entry, AgentEntry::new("opencode").args(["acp"]));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct AgentEntry {
+    /// The program: a name to find on `PATH`, or a path, which may start with `~`.
+    pub command: String,
+    /// Its arguments, passed as they are, with no shell in between.
+    pub args: Vec<String>,
+    /// Variables added to the app's own environment.
+    pub env: BTreeMap<String, String>,
+    /// Whether this agent needs a missing file to read as empty text before it will create it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub missing_files_read_empty: bool,
+}
+
+impl AgentEntry {
+    /// An entry with no arguments.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self {
+            command: command.into(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            missing_files_read_empty: false,
+        }
+    }
+
+    /// The built-in entry of that name, in any letter case: `claude`, `codex` or `gemini`.
+    pub fn preset(name: &str) -> Option<Self> {
+        Self::presets().find_map(|(known, entry)| known.eq_ignore_ascii_case(name).then_some(entry))
+    }
+
+    /// Every built-in entry, with its name.
+    pub fn presets() -> impl Iterator<Item = (&'static str, Self)> {
+        let npx = |package| Self::new("npx").args(["-y", package]);
+        let gemini = Self::new("gemini").args(["--acp"]);
+        [
+            ("claude", npx("@agentclientprotocol/claude-agent-acp")),
+            ("codex", npx("@agentclientprotocol/codex-acp")),
+            ("gemini", gemini.missing_files_read_empty(true)),
+        ]
+        .into_iter()
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets an environment variable.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets [`missing_files_read_empty`](#structfield.missing_files_read_empty).
+    #[must_use]
+    pub fn missing_files_read_empty(mut self, empty: bool) -> Self {
+        self.missing_files_read_empty = empty;
+        self
+    }
+
+    /// The command to spawn, with its program found as a shell would find it: by the entry's own
+    /// `PATH` if it sets one, and on Windows by `PATHEXT`, so that `npx` means `npx.cmd`.
+    ///
+    /// # Errors
+    ///
+    /// [`io::ErrorKind::NotFound`] if there is no such program, and
+    /// [`io::ErrorKind::PermissionDenied`] if the file cannot be run.
+    pub fn to_command(&self) -> io::Result<Command> {
+        let env = self.env.iter().map(|(k, v)| (k.as_str(), v.as_str()));
+        let here = std::env::current_dir().unwrap_or_default();
+        let mut command = resolve(&self.command, env, &here)?;
+        command.args(&self.args);
+        Ok(command)
+    }
+}
+
+impl<'de> Deserialize<'de> for AgentEntry {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let saved = serde_json::Value::deserialize(deserializer)?;
+        saved::read(&saved, None).map_err(serde::de::Error::custom)
+    }
+}
+
+impl fmt::Debug for AgentEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AgentEntry")
+            .field("command", &self.command)
+            .field("args", &self.args)
+            .field("env", &self.env.keys())
+            .field("missing_files_read_empty", &self.missing_files_read_empty)
+            .finish()
+    }
+}

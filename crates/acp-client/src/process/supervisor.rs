@@ -1,0 +1,125 @@
+//! The task that reaps one agent and ends its tree.
+//!
+//! If the task is dropped with its runtime, the [`Tree`] hands the job to its watchdog.
+
+use std::time::Duration;
+
+use tokio::io::AsyncRead;
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::sync::{oneshot, watch};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::timeout;
+
+use super::ProcessExit;
+use super::pipes::StdinCloser;
+use super::stderr::StderrTail;
+use super::tree::Tree;
+
+/// What the handle wants. It only ever moves down this list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Order {
+    Run,
+    Shutdown,
+    Kill,
+}
+
+/// The fields are set in the order in which they stand.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub(super) reaped: bool,
+    pub(super) exit: Option<ProcessExit>,
+    pub(super) tree_ended: bool,
+}
+
+pub(super) struct Supervisor {
+    pub(super) child: Child,
+    pub(super) tree: Tree,
+    pub(super) grace: Duration,
+    pub(super) stdin: StdinCloser,
+    pub(super) stderr: JoinHandle<ChildStderr>,
+    pub(super) tail: StderrTail,
+    /// Dropped to tell stdout and stderr that the process has exited.
+    pub(super) pipes: [oneshot::Sender<()>; 2],
+    pub(super) abandoned_stdout: oneshot::Receiver<ChildStdout>,
+    pub(super) orders: watch::Receiver<Order>,
+    pub(super) progress: watch::Sender<Progress>,
+}
+
+impl Supervisor {
+    pub(super) async fn run(self) {
+        let Self {
+            mut child,
+            mut tree,
+            grace,
+            stdin,
+            stderr,
+            tail,
+            pipes,
+            abandoned_stdout,
+            orders,
+            progress,
+        } = self;
+
+        // Both outputs stay open to the end, so that a descendant can write while it saves.
+        let mut discarding = JoinSet::new();
+        discarding.spawn(async { discard(abandoned_stdout.await.ok()).await });
+        let reap = async {
+            let pid = child.id();
+            let status = child.wait().await.ok();
+            progress.send_modify(|progress| progress.reaped = true);
+            drop(pipes);
+            discarding.spawn(discard(stderr.await.ok()));
+            let exit = ProcessExit::new(status, tail.text());
+            tracing::debug!(pid, %exit, "process ended");
+            progress.send_modify(|progress| progress.exit = Some(exit));
+        };
+        let end_tree = async {
+            let gently = async {
+                tokio::select! {
+                    () = reaped(&progress) => {}
+                    () = shutdown_ordered(orders.clone()) => {}
+                }
+                // Once the process has gone, nothing leads to the groups that its children made.
+                tree.survey();
+                stdin.close();
+                let _ = timeout(grace, reaped(&progress)).await;
+                tree.terminate().await;
+            };
+            tokio::select! {
+                biased;
+                () = kill_ordered(orders.clone()) => {}
+                () = gently => {}
+            }
+            tree.kill().await;
+            stdin.close();
+        };
+        tokio::join!(reap, end_tree);
+        discarding.shutdown().await;
+        progress.send_modify(|progress| progress.tree_ended = true);
+    }
+}
+
+async fn discard(pipe: Option<impl AsyncRead + Unpin>) {
+    if let Some(mut pipe) = pipe {
+        let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+    }
+}
+
+async fn reaped(progress: &watch::Sender<Progress>) {
+    let _ = progress.subscribe().wait_for(|now| now.reaped).await;
+}
+
+/// Dropping the handle is an order to shut down too.
+async fn shutdown_ordered(mut orders: watch::Receiver<Order>) {
+    let _ = orders.wait_for(|&order| order >= Order::Shutdown).await;
+}
+
+async fn kill_ordered(mut orders: watch::Receiver<Order>) {
+    let handle_dropped = orders
+        .wait_for(|&order| order == Order::Kill)
+        .await
+        .is_err();
+    if handle_dropped {
+        std::future::pending::<()>().await;
+    }
+}

@@ -1,0 +1,73 @@
+//! What Linux's `/proc` adds to the picture that signals give of a tree.
+
+use std::collections::HashMap;
+use std::fs;
+
+use rustix::process::{Pid, getpgrp};
+
+struct Entry {
+    parent: Option<Pid>,
+    group: Pid,
+    dead: bool,
+}
+
+/// Adds the groups that descendants have made (as `timeout` and `setsid` do), and removes those
+/// with only zombies left (a container may have nobody to reap them). Without `/proc` it does
+/// nothing.
+pub(super) fn correct(groups: &mut Vec<Pid>) {
+    let Some(processes) = processes() else {
+        return;
+    };
+    let own_group = getpgrp();
+    let mut next = 0;
+    while let Some(&group) = groups.get(next) {
+        for process in processes.values() {
+            let parent = process.parent.and_then(|parent| processes.get(&parent));
+            if parent.is_some_and(|parent| parent.group == group)
+                && process.group != own_group
+                && !groups.contains(&process.group)
+            {
+                groups.push(process.group);
+            }
+        }
+        next += 1;
+    }
+    groups.retain(|&group| {
+        let mut members = processes.values().filter(|process| process.group == group);
+        // A group that shows no member at all may have forked while the table was read.
+        members.clone().next().is_none() || members.any(|process| !process.dead)
+    });
+}
+
+fn processes() -> Option<HashMap<Pid, Entry>> {
+    // The ids in the `/proc` of another namespace name other processes.
+    let own_id = fs::read_link("/proc/self").ok()?;
+    if !cfg!(target_os = "linux") || own_id.to_str()?.parse() != Ok(std::process::id()) {
+        return None;
+    }
+    let entries = fs::read_dir("/proc").ok()?.filter_map(|folder| {
+        let folder = folder.ok()?;
+        let id = parse_pid(folder.file_name().to_str()?)?;
+        Some((id, parse_stat(&fs::read(folder.path().join("stat")).ok()?)?))
+    });
+    Some(entries.collect())
+}
+
+/// Reads fields 3, 4, 5 and 20 of `proc_pid_stat(5)`. The name before them can hold any byte.
+fn parse_stat(stat: &[u8]) -> Option<Entry> {
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    let (state, parent, group) = (fields.next()?, fields.next()?, fields.next()?);
+    let threads = fields.nth(14)?;
+    Some(Entry {
+        parent: parse_pid(parent),
+        group: parse_pid(group)?,
+        // A process whose main thread has ended shows as a zombie while its other threads run.
+        dead: state == "Z" && threads == "1",
+    })
+}
+
+/// Process 1 is nobody's descendant, and a signal to its group would reach every process.
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|&id| id > 1)?)
+}

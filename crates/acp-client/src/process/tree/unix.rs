@@ -1,0 +1,183 @@
+//! A tree as a set of process groups.
+//!
+//! The system never reuses the id of a group that has members. So a group is forgotten as soon as
+//! it is seen empty, and is never signalled after that.
+
+use std::io;
+pub(crate) use std::os::fd::AsFd as Pipe;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal as Sig};
+use tokio::process::{Child, ChildStdout};
+use tokio::time::sleep;
+
+use super::census;
+use super::watchdog::Watchdog;
+use crate::process::Signal;
+
+/// From `SIGTERM` to `SIGKILL`, and from `SIGKILL` to giving up on a process stuck in the kernel.
+const SIGNAL_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(crate) struct Tree {
+    groups: Vec<Pid>,
+    watchdog: Option<Watchdog>,
+}
+
+impl Tree {
+    pub(super) fn start(command: &mut Command, grace: Duration) -> io::Result<(Child, Self)> {
+        // The watchdog comes first, to leave only one write between the spawn and being covered.
+        let watchdog = Watchdog::spawn(grace, SIGNAL_GRACE)
+            .inspect_err(|error| {
+                tracing::warn!(%error, "no watchdog: a child may outlive a crash of this process");
+            })
+            .ok();
+        command.process_group(0);
+        let child = super::spawn_borrowed(command)?;
+        let mut tree = Self {
+            groups: Vec::new(),
+            watchdog,
+        };
+        tree.set_groups(child.id().and_then(pid).into_iter().collect());
+        Ok((child, tree))
+    }
+
+    /// Forgets the groups that have emptied, and takes in those that descendants have made.
+    pub(crate) fn survey(&mut self) {
+        let mut groups = self.groups.clone();
+        groups.retain(|&group| process::test_kill_process_group(group).is_ok());
+        if !groups.is_empty() {
+            census::correct(&mut groups);
+        }
+        self.set_groups(groups);
+    }
+
+    /// Resolves when the tree has ended by itself.
+    pub(crate) async fn vacated(&mut self) {
+        self.survey();
+        while !self.groups.is_empty() {
+            sleep(Duration::from_secs(1)).await;
+            self.survey();
+        }
+    }
+
+    /// Asks whatever still runs to end, and gives it a moment.
+    pub(crate) async fn terminate(&mut self) {
+        self.survey();
+        self.signal(Sig::TERM);
+        // A stopped process handles no signal until it is continued.
+        self.signal(Sig::CONT);
+        self.await_end(|_| {}).await;
+    }
+
+    pub(crate) async fn kill(mut self) {
+        self.survey();
+        self.await_end(|tree| tree.signal(Sig::KILL)).await;
+        if let Some(watchdog) = self.watchdog.take() {
+            watchdog.dismiss().await;
+        }
+    }
+
+    /// Polls, since no event tells of an empty group: at short intervals first, as most go at once.
+    async fn await_end(&mut self, each_round: impl Fn(&Self)) {
+        let mut waited = Duration::ZERO;
+        while !self.groups.is_empty() && waited < SIGNAL_GRACE {
+            each_round(self);
+            let pause = waited.clamp(Duration::from_millis(2), Duration::from_millis(100));
+            sleep(pause).await;
+            waited += pause;
+            self.survey();
+        }
+    }
+
+    fn signal(&self, signal: Sig) {
+        for &group in &self.groups {
+            // The group may have emptied since the survey.
+            let _ = process::kill_process_group(group, signal);
+        }
+    }
+
+    fn set_groups(&mut self, groups: Vec<Pid>) {
+        if groups != self.groups {
+            self.groups = groups;
+            if let Some(watchdog) = &mut self.watchdog {
+                watchdog.watch(&self.groups);
+            }
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        // A watchdog sees its pipe close and takes over, so it needs the latest groups.
+        self.survey();
+        if self.watchdog.is_none() {
+            self.signal(Sig::KILL);
+        }
+    }
+}
+
+fn pid(id: u32) -> Option<Pid> {
+    Pid::from_raw(id.try_into().ok()?)
+}
+
+pub(crate) fn signal_process(id: u32, signal: Signal) -> io::Result<()> {
+    let signal = match signal {
+        Signal::Interrupt => Sig::INT,
+        Signal::Terminate => Sig::TERM,
+        Signal::Hangup => Sig::HUP,
+        Signal::Kill => Sig::KILL,
+    };
+    match process::kill_process(pid(id).ok_or(Errno::SRCH)?, signal) {
+        Ok(()) | Err(Errno::SRCH) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+pub(crate) fn fatal_signal(status: ExitStatus) -> Option<i32> {
+    status.signal()
+}
+
+pub(crate) fn signal_name(number: i32) -> Option<&'static str> {
+    Some(match Sig::from_named_raw(number)? {
+        Sig::HUP => "SIGHUP",
+        Sig::INT => "SIGINT",
+        Sig::QUIT => "SIGQUIT",
+        Sig::ILL => "SIGILL",
+        Sig::TRAP => "SIGTRAP",
+        Sig::ABORT => "SIGABRT",
+        Sig::BUS => "SIGBUS",
+        Sig::FPE => "SIGFPE",
+        Sig::KILL => "SIGKILL",
+        Sig::USR1 => "SIGUSR1",
+        Sig::SEGV => "SIGSEGV",
+        Sig::USR2 => "SIGUSR2",
+        Sig::PIPE => "SIGPIPE",
+        Sig::ALARM => "SIGALRM",
+        Sig::TERM => "SIGTERM",
+        Sig::XCPU => "SIGXCPU",
+        Sig::XFSZ => "SIGXFSZ",
+        Sig::SYS => "SIGSYS",
+        _ => return None,
+    })
+}
+
+pub(crate) fn unread_bytes(pipe: &impl Pipe) -> io::Result<usize> {
+    let bytes = rustix::io::ioctl_fionread(pipe)?;
+    Ok(bytes.try_into().unwrap_or(usize::MAX))
+}
+
+pub(crate) fn async_pipe(pipe: io::PipeReader) -> io::Result<ChildStdout> {
+    ChildStdout::from_std(OwnedFd::from(pipe).into())
+}
+
+/// A command that has the system's shell run `line`.
+pub(crate) fn shell(line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(line);
+    command
+}
