@@ -1,0 +1,60 @@
+//! The JSON report. Fields are only ever added to format 1.
+
+use serde_json::{Value, json};
+
+use super::{Finding, Outcome, Report, RuleResult};
+use crate::Frame;
+
+pub(super) fn render(report: &Report) -> String {
+    let outcomes = [
+        Outcome::Pass,
+        Outcome::Fail,
+        Outcome::Warn,
+        Outcome::NotApplicable,
+        Outcome::NotExercised,
+    ];
+    let document = json!({
+        "format": 1,
+        "harness": concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION")),
+        "subject": report.subject(),
+        "verdict": report.verdict().as_str(),
+        "strict": report.strict,
+        "counts": outcomes.into_iter().map(|outcome| (outcome.as_str(), report.count(outcome))).collect::<Value>(),
+        "doubts": report.doubts,
+        "notes": report.notes,
+        "rules": report.rules.iter().map(rule).collect::<Value>(),
+    });
+    format!("{document:#}\n")
+}
+
+fn rule(result: &RuleResult) -> Value {
+    let rule = result.rule;
+    json!({
+        "id": rule.id(),
+        "level": rule.level(),
+        "side": rule.sides(),
+        "topic": rule.topic(),
+        "sentence": rule.sentence(),
+        "implied": rule.is_implied(),
+        "link": rule.link(),
+        "outcome": result.outcome.as_str(),
+        "reason": result.reason,
+        "known": result.known,
+        "findingCount": result.finding_count,
+        "findings": result.findings.iter().map(finding).collect::<Value>(),
+    })
+}
+
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "side": finding.side(),
+        "message": finding.message(),
+        "path": finding.json_path(),
+        "expected": finding.expectation(),
+        "frames": finding.frames().iter().map(frame).collect::<Value>(),
+    })
+}
+
+fn frame(frame: &Frame) -> Value {
+    json!({"source": frame.source(), "line": frame.line(), "from": frame.from(), "text": frame.text(), "size": frame.size()})
+}

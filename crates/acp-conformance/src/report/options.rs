@@ -1,0 +1,192 @@
+//! The options that every judging command shares.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use super::baseline::Baseline;
+use super::{Report, Verdict, text};
+use crate::rules::Selection;
+use crate::schema::Schema;
+use crate::{Error, Result};
+
+/// What a run is judged by.
+#[derive(Clone, Debug)]
+pub(crate) struct Criteria {
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) only: Selection,
+    /// Whether warnings fail the run.
+    pub(crate) strict: bool,
+    /// Whether monitors keep every frame for the HTML report.
+    pub(crate) timeline: bool,
+}
+
+impl Default for Criteria {
+    fn default() -> Self {
+        Self {
+            schema: Schema::official(),
+            only: Selection::default(),
+            strict: false,
+            timeline: false,
+        }
+    }
+}
+
+impl Criteria {
+    pub(crate) fn wants(&self, id: &str) -> bool {
+        self.only.contains(id)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Judging and reports")]
+pub(crate) struct ReportArgs {
+    /// Judge only the rules whose id matches, such as 'cancel.*' (may be repeated)
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Let warnings fail the run
+    #[arg(long)]
+    strict: bool,
+    /// Let the rules listed in FILE fail, and fail if one of them passes
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Write the broken rules to FILE, for use with --baseline
+    #[arg(long, value_name = "FILE")]
+    write_baseline: Option<PathBuf>,
+    /// Validate against this JSON Schema in place of the built-in official one
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// Write the report as JSON ('-' for stdout)
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the report as JUnit XML ('-' for stdout)
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write the report as one web page, with a timeline of the frames
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// List every rule with its outcome, and every kept finding
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+impl ReportArgs {
+    /// Finds usage errors before any time or money is spent on a run.
+    pub(crate) fn prepare(self) -> Result<Reporting> {
+        let criteria = Criteria {
+            schema: self
+                .schema
+                .as_deref()
+                .map_or_else(|| Ok(Schema::official()), Schema::load)?,
+            only: Selection::new(&self.only)?,
+            strict: self.strict,
+            timeline: self.html.is_some(),
+        };
+        let baseline = self
+            .baseline
+            .as_deref()
+            .map(Baseline::load)
+            .transpose()?
+            .unwrap_or_default();
+        for path in self.outputs().filter(|path| !is_stdout(path)) {
+            if path.is_dir() {
+                return Err(Error::usage(format!(
+                    "{} is a folder; name the file to write",
+                    path.display()
+                )));
+            }
+            std::fs::create_dir_all(path.parent().unwrap_or(path))
+                .map_err(|error| cannot_write(path, error))?;
+        }
+        Ok(Reporting {
+            args: self,
+            criteria,
+            baseline,
+        })
+    }
+
+    /// The files that will be written.
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Path> {
+        [&self.json, &self.junit, &self.html, &self.write_baseline]
+            .into_iter()
+            .filter_map(Option::as_deref)
+    }
+}
+
+/// Checked options, waiting for the report.
+#[derive(Debug)]
+pub(crate) struct Reporting {
+    args: ReportArgs,
+    criteria: Criteria,
+    baseline: Baseline,
+}
+
+impl Reporting {
+    pub(crate) fn criteria(&self) -> &Criteria {
+        &self.criteria
+    }
+
+    /// Applies the baseline, prints the text, writes the files and gives the exit status.
+    pub(crate) fn finish(&self, mut report: Report) -> Result<ExitCode> {
+        self.baseline.apply(&mut report);
+        let text = text::render(&report, self.args.verbose);
+        let printed = if self.args.outputs().any(is_stdout) {
+            anstream::stderr()
+                .write_all(text.as_bytes())
+                .map_err(|error| Error::io("cannot write to stderr", error))
+        } else {
+            print(&text)
+        };
+        // Each is tried even if another fails: the run may have cost minutes and money.
+        let written = [
+            printed,
+            write(self.args.json.as_deref(), || report.to_json()),
+            write(self.args.junit.as_deref(), || report.to_junit()),
+            write(self.args.html.as_deref(), || report.to_html()),
+            write(self.args.write_baseline.as_deref(), || {
+                self.baseline.updated(&report)
+            }),
+        ];
+        written.into_iter().collect::<Result<()>>()?;
+        Ok(ExitCode::from(match report.verdict() {
+            Verdict::Conformant => 0,
+            Verdict::Nonconformant => 1,
+            Verdict::Inconclusive => 3,
+        }))
+    }
+}
+
+/// Writes to stdout, with colours only where they are wanted.
+pub(crate) fn print(text: &str) -> Result<()> {
+    to_stdout(anstream::stdout(), text)
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn to_stdout(mut stdout: impl Write, text: &str) -> Result<()> {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io("cannot write to stdout", error))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn write(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<()> {
+    match path {
+        Some(path) if is_stdout(path) => to_stdout(io::stdout(), &render()),
+        Some(path) => std::fs::write(path, render()).map_err(|error| cannot_write(path, error)),
+        None => Ok(()),
+    }
+}
+
+fn is_stdout(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    Error::io(format_args!("cannot write {}", path.display()), error)
+}

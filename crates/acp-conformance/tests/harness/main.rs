@@ -1,0 +1,7 @@
+//! The harness, tested through its public API and its command line.
+
+mod agent_suite;
+
+mod client_suite;
+
+mod mock;
