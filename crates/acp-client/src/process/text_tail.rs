@@ -23,15 +23,18 @@ impl TextTail {
         }
     }
 
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
+    /// Returns the text that `bytes` added.
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> String {
         let mut pending = mem::take(&mut self.partial);
         pending.extend_from_slice(bytes);
         self.partial = pending.split_off(whole_characters(&pending));
-        self.text.push_str(&String::from_utf8_lossy(&pending));
+        let added = String::from_utf8_lossy(&pending).into_owned();
+        self.text.push_str(&added);
         if self.text.len() / 2 > self.limit {
             self.text.drain(..self.start());
             self.cut = true;
         }
+        added
     }
 
     /// Ends the stream: half a character will never be completed now.

@@ -1,0 +1,5 @@
+//! The client, through its public API.
+
+mod entry;
+#[cfg(unix)]
+mod process;
