@@ -1,0 +1,141 @@
+//! The life of a connection: its three tasks, and the order in which it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::peer::Shared;
+use crate::reader::Reader;
+use crate::{Error, Handler, Transport};
+
+/// How long input is still read after the output has failed. A process that crashed may have
+/// written its last responses just before.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Why a connection ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Closed {
+    /// This end closed it.
+    Locally,
+    /// The input ended: the other end hung up.
+    InputEnded,
+    /// Reading failed.
+    InputFailed(Arc<io::Error>),
+    /// Writing failed, most often because the other end has gone.
+    OutputFailed(Arc<io::Error>),
+}
+
+impl fmt::Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Locally => f.write_str("this end closed the connection"),
+            Self::InputEnded => f.write_str("the other end closed the connection"),
+            Self::InputFailed(error) => write!(f, "reading failed: {error}"),
+            Self::OutputFailed(error) => write!(f, "writing failed: {error}"),
+        }
+    }
+}
+
+pub(crate) fn spawn(shared: Arc<Shared>, transport: Transport, handler: Box<dyn Handler>) {
+    let Transport { input, output, tap } = transport;
+    let reader = Reader::new(shared.clone(), input, tap.clone(), handler);
+    let writer = tokio::spawn({
+        let shared = shared.clone();
+        async move { shared.outbox.write_to(output, tap).await }
+    });
+    tokio::spawn(shared.lane.clone().run());
+    tokio::spawn(Connection { shared, writer }.run(reader));
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    writer: JoinHandle<io::Result<()>>,
+}
+
+impl Connection {
+    async fn run(mut self, mut reader: Reader) {
+        let shared = self.shared.clone();
+        let limits = &shared.config.limits;
+        let closed = tokio::select! {
+            biased;
+            () = shared.close_requested.notified() => Closed::Locally,
+            result = reader.run() => match result {
+                Ok(()) => Closed::InputEnded,
+                Err(error) => Closed::InputFailed(error.into()),
+            },
+            result = &mut self.writer => {
+                shared.outbox.seal();
+                let error = result.ok().and_then(Result::err);
+                Closed::OutputFailed(error.unwrap_or(io::ErrorKind::BrokenPipe.into()).into())
+            }
+        };
+        tracing::debug!(why = %closed, "closing");
+        shared.outgoing.close();
+        reader.begin_closing();
+
+        let flushed = Notify::new();
+        let end_input = async {
+            match closed {
+                Closed::Locally => tokio::select! {
+                    _ = reader.run() => {}
+                    () = async { flushed.notified().await; sleep(limits.grace).await } => {}
+                },
+                Closed::OutputFailed(_) => drop(timeout(LAST_WORDS, reader.run()).await),
+                Closed::InputEnded | Closed::InputFailed(_) => {}
+            }
+            reader.end_calls();
+        };
+        let end_output = async {
+            if matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
+                shared.lane.drain(limits.grace).await;
+            }
+            let _ = timeout(limits.grace, shared.incoming.settled()).await;
+            shared.incoming.give_up(&shared.outbox);
+            shared.outbox.seal();
+            self.flush().await;
+            flushed.notify_one();
+        };
+        tokio::join!(biased; end_input, end_output);
+
+        drop(reader);
+        if !matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
+            shared.lane.drain(limits.grace).await;
+        }
+        shared.closed.send_replace(Some(closed));
+        // A slow handler keeps its notifications, but it cannot hold a caller forever.
+        shared.lane.drain(limits.stall).await;
+        shared.lane.fail_fences(&Error::stalled());
+    }
+
+    /// Waits for the writer for as long as the other end keeps reading.
+    async fn flush(&mut self) {
+        while !self.writer.is_finished() {
+            let before = self.shared.outbox.progress();
+            let _ = timeout(self.shared.config.limits.grace, &mut self.writer).await;
+            if self.shared.outbox.progress() == before {
+                return self.writer.abort();
+            }
+        }
+    }
+}
+
+/// Also runs when the runtime shuts down, so that a caller on another one is not left waiting.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let shared = &self.shared;
+        self.writer.abort();
+        shared.outbox.seal();
+        shared.outgoing.close();
+        shared.outgoing.take_all().for_each(drop);
+        shared.lane.fail_fences(&Error::closed());
+        shared.lane.finish();
+        shared
+            .closed
+            .send_modify(|closed| _ = closed.get_or_insert(Closed::Locally));
+    }
+}

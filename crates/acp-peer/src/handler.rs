@@ -1,0 +1,166 @@
+//! What a peer does with the messages that it receives.
+
+use std::fmt;
+
+use acp_types::{ErrorCode, RpcError};
+use serde::de::DeserializeOwned;
+
+use crate::Reply;
+use crate::panic::BoxFuture;
+use crate::wire::decode;
+
+/// Receives the other end's requests and notifications.
+///
+/// Every method runs on the reader, in wire order, and must not wait: change your own state,
+/// decode the params, and return a future for the rest. The defaults refuse every request and
+/// ignore every notification.
+pub trait Handler: Send + 'static {
+    /// Decides how a request is answered.
+    fn request(&mut self, request: IncomingRequest<'_>) -> Reply {
+        let _ = request;
+        Reply::method_not_found()
+    }
+
+    /// Takes a notification. The peer handles `$/cancel_request` itself.
+    fn notification(&mut self, note: IncomingNotification<'_>) -> Work {
+        let _ = note;
+        Work::done()
+    }
+
+    /// Learns of a line that was not taken as a message.
+    fn skipped(&mut self, line: Skipped<'_>) {
+        let _ = line;
+    }
+
+    /// Learns, once, that the connection is ending. Accepted requests now have
+    /// [`Limits::grace`](crate::Limits::grace) to finish, so tell them to stop.
+    fn closing(&mut self) {}
+}
+
+/// The handler of a peer that only calls.
+impl Handler for () {}
+
+/// A request, borrowed from the reader's buffer.
+pub struct IncomingRequest<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) call: IncomingNotification<'a>,
+}
+
+impl IncomingRequest<'_> {
+    /// The request's id, as the JSON text that the other end wrote.
+    pub fn id(&self) -> &str {
+        self.id
+    }
+
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        self.call.method()
+    }
+
+    /// Decodes the params; see [`IncomingNotification::params`].
+    pub fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
+        self.call.params()
+    }
+
+    /// The length of the message in bytes.
+    pub fn size(&self) -> usize {
+        self.call.size()
+    }
+}
+
+impl fmt::Debug for IncomingRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IncomingRequest")
+            .field("id", &self.id)
+            .field("method", &self.method())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A notification, borrowed from the reader's buffer.
+pub struct IncomingNotification<'a> {
+    pub(crate) method: &'a str,
+    pub(crate) params: &'a str,
+    pub(crate) size: usize,
+}
+
+impl IncomingNotification<'_> {
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        self.method
+    }
+
+    /// Decodes the params, reading absent ones and `null` as `{}`. The error is a -32602 that
+    /// names the field's path and repeats no value, since values can be secrets.
+    pub fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
+        decode(self.params).map_err(|problem| {
+            RpcError::new(
+                ErrorCode::INVALID_PARAMS,
+                format!("Invalid params: {problem}."),
+            )
+        })
+    }
+
+    /// The length of the message in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+impl fmt::Debug for IncomingNotification<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IncomingNotification")
+            .field("method", &self.method)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A line that was not taken as a message.
+pub struct Skipped<'a> {
+    pub(crate) line: &'a [u8],
+    pub(crate) error: &'a RpcError,
+}
+
+impl Skipped<'_> {
+    /// The bytes that were skipped. Empty for an oversized line, which is not kept.
+    pub fn line(&self) -> &[u8] {
+        self.line
+    }
+
+    /// Why, as the -32700 or -32600 that describes it.
+    pub fn error(&self) -> &RpcError {
+        self.error
+    }
+}
+
+impl fmt::Debug for Skipped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Skipped")
+            .field("error", self.error)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What remains to be done for a notification.
+#[must_use]
+pub struct Work(pub(crate) Option<BoxFuture>);
+
+impl Work {
+    /// Nothing remains.
+    pub fn done() -> Self {
+        Self(None)
+    }
+
+    /// Runs `future` on the lane, after the work of every earlier notification.
+    pub fn future(future: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(Some(Box::pin(future)))
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Work")
+            .field("done", &self.0.is_none())
+            .finish()
+    }
+}
