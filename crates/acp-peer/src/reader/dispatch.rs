@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use acp_types::{ErrorCode, RpcError};
 
+use super::throttle::Throttle;
 use crate::lane::Item;
 use crate::outgoing::Entry;
 use crate::panic::contain;
@@ -21,60 +22,20 @@ const GLUE_ATTEMPTS: usize = 32;
 pub(super) struct Dispatcher {
     shared: Arc<Shared>,
     handler: Box<dyn Handler>,
-    closing: bool,
-    /// Since the reader last checked its budgets, the lane has passed the smaller one.
-    lane_is_long: bool,
-    /// Since then, a line has called for a response.
-    answered: bool,
-    /// How many more requests may be refused to get past a stall. When both ends have stopped
-    /// reading because their responses are unsent, one of them has to read on.
-    shedding: Option<usize>,
+    pub(super) throttle: Throttle,
 }
 
 impl Dispatcher {
     pub(super) fn new(shared: Arc<Shared>, handler: Box<dyn Handler>) -> Self {
         Self {
+            throttle: Throttle::new(shared.clone()),
             shared,
             handler,
-            closing: false,
-            lane_is_long: false,
-            answered: false,
-            shedding: None,
         }
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
-        self.lane_is_long || self.answered
-    }
-
-    pub(super) fn has_answered(&self) -> bool {
-        self.answered
-    }
-
-    pub(super) fn carry_on(&mut self) {
-        (self.lane_is_long, self.answered) = (false, false);
-    }
-
-    pub(super) fn is_shedding(&self) -> bool {
-        self.shedding.is_some_and(|left| left > 0)
-    }
-
-    /// A peer with our limits has no more requests on their way than this.
-    pub(super) fn start_shedding(&mut self) {
-        self.shedding
-            .get_or_insert(self.shared.config.limits.open_requests.saturating_mul(2));
-    }
-
-    pub(super) fn stop_shedding(&mut self) {
-        self.shedding = None;
-    }
-
-    pub(super) fn is_closing(&self) -> bool {
-        self.closing
-    }
-
     pub(super) fn begin_closing(&mut self) {
-        self.closing = true;
+        self.throttle.closing = true;
         contain(|| self.handler.closing());
     }
 
@@ -131,9 +92,9 @@ impl Dispatcher {
         let (id, size) = (request.id, request.size());
         tracing::debug!(method = ?request.method(), ?id, size, "request received");
         let refuse = |why| Reply::error(RpcError::new(ErrorCode::REQUEST_CANCELLED, why));
-        let reply = if self.closing {
+        let reply = if self.throttle.closing {
             refuse("The connection is closing.")
-        } else if self.shedding.is_some() {
+        } else if self.throttle.is_shedding() {
             refuse("Too many responses are unread; read them, then try again.")
         } else if self.shared.incoming.is_full(&self.shared.config.limits) {
             refuse("Too many requests are open; wait for some to end, then try again.")
@@ -146,7 +107,7 @@ impl Dispatcher {
             Answer::Now(Ok(value)) => self.respond(id, Ok(&*value)),
             Answer::Now(Err(error)) => self.respond(id, Err(&error)),
             Answer::Later(start) => {
-                self.answered = true;
+                self.throttle.note_response();
                 let (ticket, aborted) = self.shared.incoming.accept(id, size, reply.on_cancel);
                 let responder = Responder::new(self.shared.clone(), ticket);
                 let future = async move {
@@ -162,8 +123,7 @@ impl Dispatcher {
     }
 
     fn respond(&mut self, id: &str, result: Result<&dyn wire::Payload, &RpcError>) {
-        self.answered = true;
-        self.shedding = self.shedding.map(|left| left.saturating_sub(1));
+        self.throttle.note_response();
         self.shared.outbox.respond(id, result);
     }
 
@@ -201,8 +161,7 @@ impl Dispatcher {
     }
 
     fn enqueue(&mut self, item: Item, size: usize) {
-        self.lane_is_long |=
-            self.shared.lane.push(item, size) > self.shared.config.limits.inbox_bytes;
+        self.throttle.note_lane(self.shared.lane.push(item, size));
     }
 
     fn invalid(&mut self, line: &[u8], id: Option<&str>) {

@@ -1,13 +1,12 @@
-//! Reads lines, and pauses when too much is waiting.
+//! The reader: from the input to the dispatcher, a line at a time.
 
 mod dispatch;
+mod throttle;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::io::AsyncReadExt;
-use tokio::time::{Instant, sleep_until};
 
 use self::dispatch::Dispatcher;
 use crate::peer::Shared;
@@ -44,8 +43,8 @@ impl Reader {
     /// Reads to the end of input. Dropping the future loses nothing: a new one carries on.
     pub(crate) async fn run(&mut self) -> io::Result<()> {
         loop {
-            if self.dispatcher.is_crowded() {
-                self.make_way().await;
+            if self.dispatcher.throttle.is_due() {
+                self.dispatcher.throttle.pause().await;
             }
             let ended = self.framer.has_ended();
             match self.framer.next() {
@@ -73,110 +72,5 @@ impl Reader {
         for entry in self.shared.outgoing.take_all() {
             self.dispatcher.resolve(entry, Err(Error::closed()), 0);
         }
-    }
-
-    /// Pauses for as long as the lane or the unsent responses are over their budget.
-    async fn make_way(&mut self) {
-        let shared = self.shared.clone();
-        let limits = &shared.config.limits;
-        // A call's response may be anywhere in the unread input, so reading goes on for longer.
-        let budget = |needed: bool| {
-            if needed {
-                limits.backlog_bytes
-            } else {
-                limits.inbox_bytes
-            }
-        };
-        let closing = self.dispatcher.is_closing();
-
-        let lane_budget = || budget(closing || shared.outgoing.has_unfenced());
-        let mut watch = StallWatch::new(&shared);
-        while shared.lane.bytes() > lane_budget() {
-            // Waiting for half, not for one item, lets both sides work in batches.
-            if watch.wait(shared.lane.below(lane_budget() / 2)).await == Waited::Stalled {
-                shared
-                    .jammed
-                    .store(shared.lane.bytes() > limits.backlog_bytes, Relaxed);
-            }
-        }
-        shared.jammed.store(false, Relaxed);
-
-        let response_budget = || budget(closing || shared.outgoing.len() > 0);
-        while self.dispatcher.has_answered() && shared.outbox.unsent_responses() > response_budget()
-        {
-            if self.dispatcher.is_shedding() {
-                return self.dispatcher.carry_on();
-            }
-            let below = shared.outbox.responses_below(response_budget());
-            if watch.wait(below).await == Waited::Stalled {
-                self.dispatcher.start_shedding();
-            }
-        }
-        if self.dispatcher.has_answered() {
-            self.dispatcher.stop_shedding();
-        }
-        self.dispatcher.carry_on();
-    }
-}
-
-#[derive(PartialEq)]
-enum Waited {
-    Woken,
-    Stalled,
-}
-
-/// Notices when a paused reader has seen no progress for too long.
-struct StallWatch<'a> {
-    shared: &'a Shared,
-    /// When the watch began, and the progress of the lane and the writer then.
-    since: Option<(Instant, u64, u64)>,
-}
-
-impl<'a> StallWatch<'a> {
-    fn new(shared: &'a Shared) -> Self {
-        Self {
-            shared,
-            since: None,
-        }
-    }
-
-    /// Waits for `relief` or a new call. At a stall, it fails whatever depends on the reader.
-    async fn wait(&mut self, relief: impl Future<Output = ()>) -> Waited {
-        let Shared {
-            lane,
-            outbox,
-            outgoing,
-            called,
-            config,
-            ..
-        } = self.shared;
-        let (began, handled, written) = *self
-            .since
-            .get_or_insert_with(|| (Instant::now(), lane.progress(), outbox.progress()));
-        let deadline = async {
-            match began.checked_add(config.limits.stall) {
-                Some(deadline) => sleep_until(deadline).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            () = relief => return Waited::Woken,
-            () = deadline => self.since = None,
-            () = called.notified() => return Waited::Woken,
-        }
-
-        let writer_moved = outbox.progress() != written;
-        let lane_is_stuck = lane.bytes() > 0 && lane.progress() == handled;
-        if !lane_is_stuck && (writer_moved || lane.progress() != handled) {
-            return Waited::Woken;
-        }
-        tracing::warn!("reading has stalled; failing the open calls");
-        outgoing.fail_all(&Error::stalled());
-        lane.fail_fences(&Error::stalled());
-        if !writer_moved {
-            outbox.mark_stalled();
-        }
-        Waited::Stalled
     }
 }
