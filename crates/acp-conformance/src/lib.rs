@@ -27,6 +27,7 @@ mod error;
 mod fixtures;
 mod frame;
 mod html;
+mod live;
 mod mock;
 mod monitor;
 mod record;
