@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::UnknownFields;
+use crate::wire::{self, Entry, Field, Input, Mode, Object, Outcome, View, Wire};
+
 /// The number that says what kind of error occurred. The set is open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ErrorCode(i32);
 
 impl ErrorCode {
@@ -39,51 +40,164 @@ impl ErrorCode {
     }
 }
 
+transparent!(ErrorCode);
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
 /// The error of a JSON-RPC response.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RpcError {
+///
+/// ```
+/// use acp_types::{ErrorCode, RpcError};
+///
+/// let error = RpcError::auth_required("Set API_KEY and try again").with_data("API_KEY");
+/// assert_eq!(error.code(), ErrorCode::AUTH_REQUIRED);
+/// assert_eq!(error.to_string(), "Set API_KEY and try again (code -32000)");
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct RpcError(Box<Parts>);
+
+/// Boxed, so that a `Result` with an error in it stays small.
+#[derive(Clone, PartialEq)]
+struct Parts {
     code: ErrorCode,
     message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     data: Option<Value>,
+    unknown: UnknownFields,
 }
 
 impl RpcError {
     /// An error whose `message` is one brief sentence.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self {
+        Self(Box::new(Parts {
             code,
             message: message.into(),
             data: None,
-        }
+            unknown: UnknownFields::new(),
+        }))
+    }
+
+    /// An error with the code [`ErrorCode::PARSE_ERROR`].
+    pub fn parse_error(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::PARSE_ERROR, message)
+    }
+
+    /// An error with the code [`ErrorCode::INVALID_REQUEST`].
+    pub fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_REQUEST, message)
+    }
+
+    /// An error with the code [`ErrorCode::METHOD_NOT_FOUND`].
+    pub fn method_not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::METHOD_NOT_FOUND, message)
+    }
+
+    /// An error with the code [`ErrorCode::INVALID_PARAMS`].
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_PARAMS, message)
+    }
+
+    /// An error with the code [`ErrorCode::INTERNAL_ERROR`].
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INTERNAL_ERROR, message)
+    }
+
+    /// An error with the code [`ErrorCode::REQUEST_CANCELLED`].
+    pub fn request_cancelled(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::REQUEST_CANCELLED, message)
+    }
+
+    /// An error with the code [`ErrorCode::AUTH_REQUIRED`].
+    pub fn auth_required(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::AUTH_REQUIRED, message)
+    }
+
+    /// An error with the code [`ErrorCode::RESOURCE_NOT_FOUND`].
+    pub fn resource_not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::RESOURCE_NOT_FOUND, message)
     }
 
     /// Adds details for a program to read.
     #[must_use]
     pub fn with_data(mut self, data: impl Into<Value>) -> Self {
-        self.data = Some(data.into());
+        self.0.data = Some(data.into());
         self
     }
 
     /// The kind of error.
     pub fn code(&self) -> ErrorCode {
-        self.code
+        self.0.code
     }
 
     /// The sentence for a person.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.0.message
     }
 
     /// Details for a program, of any JSON type.
     pub fn data(&self) -> Option<&Value> {
-        self.data.as_ref()
+        self.0.data.as_ref()
+    }
+
+    /// Fields that JSON-RPC does not define. They are written back.
+    pub fn unknown(&self) -> &UnknownFields {
+        &self.0.unknown
+    }
+
+    const FIELDS: &[Field] = &[
+        Field::new(&["code"]).required(),
+        Field::new(&["message"]).required(),
+        Field::new(&["data"]).lenient(),
+    ];
+}
+
+impl Wire for RpcError {
+    fn blank() -> Self {
+        Self::internal(String::new())
+    }
+
+    fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
+        let parts = &mut *self.0;
+        let (code, message, data) = (&mut parts.code, &mut parts.message, &mut parts.data);
+        wire::read_object(
+            input,
+            Self::FIELDS,
+            &mut [code, message, data],
+            &mut parts.unknown,
+        )
+    }
+
+    fn view(&self) -> View<'_> {
+        View::Object(self)
+    }
+}
+
+impl Object for RpcError {
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>)) {
+        let views = [
+            self.0.code.view(),
+            self.0.message.view(),
+            self.0.data.view(),
+        ];
+        wire::write_object(Self::FIELDS, &views, &self.0.unknown, each);
+    }
+}
+
+serde_by_wire!(RpcError);
+
+impl fmt::Debug for RpcError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values: [&dyn fmt::Debug; 3] = [&self.0.code, &self.0.message, &self.0.data];
+        wire::debug_object(f, "RpcError", Self::FIELDS, &values, &self.0.unknown)
     }
 }
 
 impl fmt::Display for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (code {})", self.message, self.code.0)
+        write!(f, "{} (code {})", self.message(), self.code())
     }
 }
 
