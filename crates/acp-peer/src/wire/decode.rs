@@ -51,7 +51,8 @@ fn mend_surrogates(json: &str) -> String {
     mended
 }
 
-/// Serde's messages quote the offending value, so only their fixed parts are kept.
+/// Serde's own messages quote the offending value, so only their fixed parts are kept. Those of
+/// `acp-types` quote none.
 fn explain(path: &str, error: &serde_json::Error) -> String {
     let message = error.to_string();
     let message = message
@@ -59,9 +60,9 @@ fn explain(path: &str, error: &serde_json::Error) -> String {
         .map_or(&*message, |(message, _)| message);
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| message.starts_with(prefix));
 
-    let problem = if starts(&["missing field `", "duplicate field `"]) {
+    let problem = if starts(&["missing field `", "duplicate field `", "expected "]) {
         message.to_owned()
-    } else if starts(&["recursion limit"]) {
+    } else if starts(&["recursion limit", "arrays and objects are nested"]) {
         "nested deeper than the limit of 128 levels".to_owned()
     } else if starts(&["invalid type", "invalid value", "invalid length"])
         && let Some((_, expected)) = message.rsplit_once(", expected ")
