@@ -41,6 +41,7 @@ impl ErrorCode {
 }
 
 transparent!(ErrorCode);
+schema!(ErrorCode, ["The kind of a JSON-RPC error."], same_as(i32));
 
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -159,11 +160,12 @@ impl Wire for RpcError {
         Self::internal(String::new())
     }
 
-    fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
+    fn read(&mut self, input: Input<'_>, mode: Mode) -> Outcome {
         let parts = &mut *self.0;
         let (code, message, data) = (&mut parts.code, &mut parts.message, &mut parts.data);
         wire::read_object(
             input,
+            mode,
             Self::FIELDS,
             &mut [code, message, data],
             &mut parts.unknown,
@@ -187,6 +189,11 @@ impl Object for RpcError {
 }
 
 serde_by_wire!(RpcError);
+schema!(RpcError, ["The error of a JSON-RPC response."], object(
+    ErrorCode: ["The kind of error."],
+    String: ["The sentence for a person."],
+    Option<Value>: ["Details for a program."],
+));
 
 impl fmt::Debug for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

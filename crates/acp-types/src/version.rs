@@ -22,6 +22,11 @@ impl ProtocolVersion {
 }
 
 transparent!(ProtocolVersion);
+schema!(
+    ProtocolVersion,
+    ["A major version of the protocol."],
+    same_as(u16)
+);
 
 impl fmt::Display for ProtocolVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

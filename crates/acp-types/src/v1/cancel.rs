@@ -76,3 +76,8 @@ impl Wire for RequestId {
 }
 
 serde_by_wire!(RequestId);
+schema!(
+    RequestId,
+    ["The id of a JSON-RPC request."],
+    any_of((), i64, String)
+);

@@ -245,6 +245,11 @@ impl Wire for SessionConfigSelectOptions {
 }
 
 serde_by_wire!(SessionConfigSelectOptions);
+schema!(
+    SessionConfigSelectOptions,
+    ["The values of a select."],
+    any_of(Vec<SessionConfigSelectOption>, Vec<SessionConfigSelectGroup>)
+);
 
 /// A value for a config option. Strings and booleans convert into it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -325,3 +330,21 @@ impl Object for SessionConfigOptionValue {
 }
 
 serde_by_wire!(SessionConfigOptionValue);
+schema!(
+    SessionConfigOptionValue,
+    ["A value for a config option."],
+    |generator| {
+        let id = generator.subschema_for::<SessionConfigValueId>();
+        schemars::json_schema!({
+            "type": "object",
+            "required": ["value"],
+            "anyOf": [
+                {"properties": {"value": id}},
+                {
+                    "properties": {"type": {"const": "boolean"}, "value": {"type": "boolean"}},
+                    "required": ["type"],
+                },
+            ],
+        })
+    }
+);

@@ -219,6 +219,11 @@ impl Wire for ElicitationScope {
 }
 
 serde_by_wire!(ElicitationScope);
+schema!(
+    ElicitationScope,
+    ["What an elicitation belongs to."],
+    any_of(ElicitationSessionScope, ElicitationRequestScope)
+);
 
 /// What the user entered in one field of a form.
 #[derive(Clone, Debug, PartialEq)]
@@ -296,3 +301,8 @@ impl Wire for ElicitationContentValue {
 }
 
 serde_by_wire!(ElicitationContentValue);
+schema!(
+    ElicitationContentValue,
+    ["What was entered in one field of a form."],
+    any_of(String, i64, f64, bool, Vec<String>)
+);

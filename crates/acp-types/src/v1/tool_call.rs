@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{ContentBlock, SessionId, TerminalId};
 use crate::Meta;
+use crate::wire::Wire;
 
 id! {
     /// Names a tool call within a session.
@@ -47,6 +48,18 @@ string_enum! {
         Completed = "completed",
         /// It did not succeed.
         Failed = "failed",
+    }
+}
+
+impl Default for ToolKind {
+    fn default() -> Self {
+        Self::blank()
+    }
+}
+
+impl Default for ToolCallStatus {
+    fn default() -> Self {
+        Self::blank()
     }
 }
 

@@ -19,7 +19,8 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         depth: 0,
         recover: false,
     };
-    let take = &mut |input: Input<'_>| slot.fill(input, Mode::Strict);
+    // Peers send `null` for an empty result and for empty params.
+    let take = &mut |input: Input<'_>| slot.fill(input, Mode::NullIsEmpty);
     let outcome = Seed { level, take }.deserialize(source)?;
     outcome.map_err(Error::custom)
 }
@@ -106,6 +107,20 @@ impl<'de> Visitor<'de> for Seed<'_> {
         self.scalar(Input::Number(value.into()))
     }
 
+    fn visit_i128<E: Error>(self, value: i128) -> Result<Outcome, E> {
+        match Number::from_i128(value) {
+            Some(number) => self.scalar(Input::Number(number)),
+            None => self.visit_f64(value as f64),
+        }
+    }
+
+    fn visit_u128<E: Error>(self, value: u128) -> Result<Outcome, E> {
+        match Number::from_u128(value) {
+            Some(number) => self.scalar(Input::Number(number)),
+            None => self.visit_f64(value as f64),
+        }
+    }
+
     fn visit_f64<E: Error>(self, value: f64) -> Result<Outcome, E> {
         self.scalar(Number::from_f64(value).map_or(Input::Null, Input::Number))
     }
@@ -134,12 +149,17 @@ impl<'de> Visitor<'de> for Seed<'_> {
         Ok(outcome)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, access: A) -> Result<Outcome, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Outcome, A::Error> {
+        let key = access.next_key_seed(Key)?;
+        if key.as_deref().is_some_and(marks_number) {
+            let digits: String = access.next_value()?;
+            return self.scalar(Input::Number(digits.parse().map_err(Error::custom)?));
+        }
         let mut entries = LiveEntries {
             access,
             level: self.level.deeper()?,
-            key: None,
-            ended: false,
+            ended: key.is_none(),
+            key,
             error: None,
         };
         let outcome = (self.take)(Input::Object(&mut entries));
@@ -156,6 +176,12 @@ impl<'de> Visitor<'de> for Seed<'_> {
         }
         Ok(outcome)
     }
+}
+
+/// With `arbitrary_precision`, which any crate in a build can turn on, serde_json hands a number
+/// over as an object with this one key. Only then does a `Number` hold 128 bits.
+fn marks_number(key: &str) -> bool {
+    key == "$serde_json::private::Number" && Number::from_u128(u128::MAX).is_some()
 }
 
 /// Keeps the deserializer's error, whose type the readers do not know, until they have returned.
@@ -193,8 +219,10 @@ struct LiveEntries<'de, A: MapAccess<'de>> {
 
 impl<'de, A: MapAccess<'de>> Entries for LiveEntries<'de, A> {
     fn key(&mut self) -> Outcome<Option<&str>> {
-        self.key = hold(self.access.next_key_seed(Key), &mut self.error)?;
-        self.ended = self.key.is_none();
+        if self.key.is_none() && !self.ended {
+            self.key = hold(self.access.next_key_seed(Key), &mut self.error)?;
+            self.ended = self.key.is_none();
+        }
         Ok(self.key.as_deref())
     }
 

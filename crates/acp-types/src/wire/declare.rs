@@ -78,6 +78,7 @@ macro_rules! id {
 
         like_str!($name);
         transparent!($name);
+        schema!($name, [$($doc)*], same_as(String));
     )*};
 }
 
@@ -183,6 +184,7 @@ macro_rules! string_enum {
 
         like_str!($name);
         serde_by_wire!($name);
+        schema!($name, [$($doc)*], string_enum($($text)*));
     )*};
 }
 
@@ -270,6 +272,7 @@ macro_rules! tagged_union {
 
         $(from_payload!($name::$variant($payload) $($shared)?);)*
         serde_by_wire!($name);
+        schema!($name, [$($doc)*], union($key, $($payload),*));
     )*};
 }
 

@@ -24,7 +24,7 @@ macro_rules! object {
 macro_rules! bare_object {
     ($(
         $(#[doc = $doc:literal])*
-        $vis:vis struct $name:ident ($(
+        pub struct $name:ident ($(
             $(#[doc = $given_doc:literal])*
             $given:ident $(as $given_key:literal)?: $g:ident $(<$g1:ident>)?
             $([$($given_flag:ident),*])?,
@@ -38,16 +38,16 @@ macro_rules! bare_object {
         $(#[doc = $doc])*
         #[derive(Clone, PartialEq)]
         #[non_exhaustive]
-        $vis struct $name {
-            $($(#[doc = $given_doc])* $vis $given: $g $(<$g1>)?,)*
-            $($(#[doc = $field_doc])* $vis $field: $t $(<$t1 $(<$t2>)?>)?,)*
+        pub struct $name {
+            $($(#[doc = $given_doc])* pub $given: $g $(<$g1>)?,)*
+            $($(#[doc = $field_doc])* pub $field: $t $(<$t1 $(<$t2>)?>)?,)*
             /// Fields that this release does not know. They are written back.
-            $vis unknown: $crate::UnknownFields,
+            pub unknown: $crate::UnknownFields,
         }
 
         impl $name {
             /// Takes what is required and leaves the rest empty.
-            $vis fn new($($given: argument!($g $($g1)?)),*) -> Self {
+            pub fn new($($given: argument!($g $($g1)?)),*) -> Self {
                 Self {
                     $($given: convert!($given, $g $($g1)?),)*
                     $($field: $crate::wire::Wire::blank(),)*
@@ -58,7 +58,7 @@ macro_rules! bare_object {
             $(
                 $(#[doc = $field_doc])*
                 #[must_use]
-                $vis fn $field(mut self, $field: argument!($t $($t1 $($t2)?)?)) -> Self {
+                pub fn $field(mut self, $field: argument!($t $($t1 $($t2)?)?)) -> Self {
                     self.$field = convert!($field, $t $($t1 $($t2)?)?);
                     self
                 }
@@ -73,6 +73,10 @@ macro_rules! bare_object {
 
         default_unless_required!($name $($given)*);
         object_traits!($name $($given)* $($field)*);
+        schema!($name, [$($doc)*], object(
+            $($g $(<$g1>)?: [$($given_doc)*],)*
+            $($t $(<$t1 $(<$t2>)?>)?: [$($field_doc)*],)*
+        ));
     )*};
 }
 
@@ -101,10 +105,10 @@ macro_rules! object_traits {
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,
-                _: $crate::wire::Mode,
+                mode: $crate::wire::Mode,
             ) -> $crate::wire::Outcome {
                 let Self { $($field,)* unknown } = self;
-                $crate::wire::read_object(input, Self::FIELDS, &mut [$($field),*], unknown)
+                $crate::wire::read_object(input, mode, Self::FIELDS, &mut [$($field),*], unknown)
             }
 
             fn view(&self) -> $crate::wire::View<'_> {

@@ -10,11 +10,15 @@
 mod declare;
 #[macro_use]
 mod declare_object;
+#[macro_use]
+mod declare_schema;
 
 mod buffered;
 mod de;
 mod input;
 mod object;
+#[cfg(feature = "schemars")]
+pub(crate) mod schema;
 mod ser;
 mod standard;
 mod union;

@@ -75,6 +75,7 @@ impl Field {
 /// Fills `slots`, which stand in the order of `fields`.
 pub(crate) fn read_object(
     input: Input<'_>,
+    mode: Mode,
     fields: &[Field],
     slots: &mut [&mut dyn Slot],
     unknown: &mut UnknownFields,
@@ -87,8 +88,9 @@ pub(crate) fn read_object(
             *rest = mem::take(unknown).into();
             Ok(())
         }
-        // Peers send `null` for an empty result and for empty params.
-        Input::Null if !fields.iter().any(|field| field.required) => Ok(()),
+        Input::Null if mode == Mode::NullIsEmpty && !fields.iter().any(|field| field.required) => {
+            Ok(())
+        }
         other => Err(other.mismatch("an object")),
     }
 }
