@@ -1,13 +1,26 @@
-//! agent_suite
+//! The agent suite: the harness plays a client and probes an agent.
+//!
+//! The `driver` takes the `probes` in order over as few agent processes as it can. A probe sends
+//! and expects through a `Run`; the `client` answers whatever the agent asks meanwhile; and the
+//! monitor judges every line, so a probe records only what the lines alone cannot show.
 
-#[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+mod client;
+mod command;
+mod driver;
+mod form;
+mod halt;
+mod judge;
+mod link;
+mod mcp;
+mod probes;
+mod run;
+mod session;
+mod suite;
+mod target;
+mod workspace;
 
-pub(crate) async fn run(command: Command) -> crate::Result<std::process::ExitCode> {
-    match command {}
-}
-
-pub(crate) const COVERAGE: crate::rules::Coverage = crate::rules::Coverage {
-    checked: &[],
-    unchecked: &[],
+pub use self::suite::AgentSuite;
+pub(crate) use self::{
+    command::{Command, run},
+    probes::COVERAGE,
 };

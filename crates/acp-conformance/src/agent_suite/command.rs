@@ -1,0 +1,257 @@
+//! The commands `agent` and `demo`.
+
+use std::{
+    ffi::OsString,
+    path::PathBuf,
+    process::{self, ExitCode},
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{
+    driver::{Driver, Progress},
+    suite::{self, Settings},
+    target::Target,
+};
+use crate::{
+    Error, Report, Result, Side,
+    report::{ReportArgs, Rerun, Subject},
+};
+
+/// The status that shells give to a program ended by Ctrl-C.
+const INTERRUPTED: u8 = 130;
+/// The longest time that a flag takes: a day.
+const MAX_SECONDS: f64 = 86_400.0;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run the agent suite on the built-in mock agent
+    Demo(ReportArgs),
+    /// Test an agent
+    Agent(Box<Args>),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The agent's command and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    /// Set a variable in the agent's environment (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Sign in with this method; without it, `authenticate` is never called
+    #[arg(long, value_name = "ID")]
+    auth_method: Option<String>,
+    /// Test `logout` too, which signs the agent's user out
+    #[arg(long)]
+    logout: bool,
+    /// Also replay the *.jsonl fixture files in this folder (repeatable)
+    #[arg(long, value_name = "DIR")]
+    fixtures: Vec<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    prompts: Prompts,
+    #[command(flatten)]
+    times: Times,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Prompts")]
+struct Prompts {
+    /// A prompt that gets a short answer
+    #[arg(long, value_name = "TEXT", default_value = suite::PLAIN_PROMPT)]
+    plain_prompt: String,
+    /// A prompt that keeps the agent busy until it is cancelled
+    #[arg(long, value_name = "TEXT", default_value = suite::BUSY_PROMPT)]
+    busy_prompt: String,
+    /// A prompt that makes the agent ask permission for something harmless
+    #[arg(long, value_name = "TEXT", default_value = suite::TOOL_PROMPT)]
+    tool_prompt: String,
+    /// A prompt that makes the agent show a form and say back the text entered
+    #[arg(long, value_name = "TEXT")]
+    elicit_prompt: Option<String>,
+    /// A prompt that starts subagents which ask for permission
+    #[arg(long, value_name = "TEXT")]
+    subagent_prompt: Option<String>,
+    /// A prompt that uses another feature, such as plans or terminals (repeatable)
+    #[arg(long, value_name = "TEXT")]
+    feature_prompt: Vec<String>,
+    /// Send no more prompts than this; rules that need more are not exercised
+    #[arg(long, value_name = "COUNT", default_value_t = suite::MAX_PROMPTS)]
+    max_prompts: usize,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Time limits")]
+struct Times {
+    /// The time to start, to answer a request, or to end a cancelled turn
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = suite::TIMEOUT_SECONDS)]
+    timeout: f64,
+    /// The time for a whole turn
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = suite::TURN_TIMEOUT_SECONDS)]
+    turn_timeout: f64,
+    /// How long to go on listening for a message that must not come
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = suite::QUIET_SECONDS)]
+    quiet_period: f64,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = pair.ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
+    seconds.ok_or("give a number of seconds above 0 and up to 86400, such as 30 or 0.5")
+}
+
+pub(crate) async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Demo(report) => demo(report).await,
+        Command::Agent(args) => agent(*args).await,
+    }
+}
+
+async fn agent(args: Args) -> Result<ExitCode> {
+    let Args { prompts, times, .. } = args;
+    let settings = Settings {
+        plain_prompt: prompts.plain_prompt,
+        busy_prompt: prompts.busy_prompt,
+        tool_prompt: prompts.tool_prompt,
+        elicit_prompt: prompts.elicit_prompt,
+        subagent_prompt: prompts.subagent_prompt,
+        feature_prompts: prompts.feature_prompt,
+        max_prompts: prompts.max_prompts,
+        auth_method: args.auth_method,
+        logout: args.logout,
+        fixtures: args.fixtures,
+        timeout: Duration::from_secs_f64(times.timeout),
+        turn_timeout: Duration::from_secs_f64(times.turn_timeout),
+        quiet_period: Duration::from_secs_f64(times.quiet_period),
+    };
+    let target = Target::command(move || {
+        let mut command = process::Command::new(&args.command[0]);
+        command
+            .args(&args.command[1..])
+            .envs(args.env.iter().cloned());
+        command
+    });
+    test(target, settings, args.report, None).await
+}
+
+/// The same suite as for any agent, with the flags that the mock's author would give.
+async fn demo(report: ReportArgs) -> Result<ExitCode> {
+    let program =
+        std::env::current_exe().map_err(|error| Error::io("cannot find this program", error))?;
+    let state =
+        tempfile::tempdir().map_err(|error| Error::io("cannot make a temporary folder", error))?;
+    let folder = state.path().to_owned();
+    let target = Target::command(move || {
+        let mut command = process::Command::new(&program);
+        command.args([
+            "mock-agent",
+            "--require-auth",
+            "--page-size",
+            "2",
+            "--state",
+        ]);
+        command.arg(&folder);
+        command
+    });
+    test(
+        target,
+        demo_settings(),
+        report,
+        Some("acp-conformance mock-agent"),
+    )
+    .await
+}
+
+fn demo_settings() -> Settings {
+    Settings {
+        plain_prompt: "/echo hello".into(),
+        busy_prompt: "/wait".into(),
+        tool_prompt: "/tool".into(),
+        elicit_prompt: Some("/form".into()),
+        subagent_prompt: Some("/subagents".into()),
+        feature_prompts: vec!["/tour".into()],
+        auth_method: Some("mock-login".into()),
+        logout: true,
+        quiet_period: Duration::from_millis(20),
+        ..Settings::default()
+    }
+}
+
+async fn test(
+    target: Target,
+    settings: Settings,
+    report: ReportArgs,
+    name: Option<&str>,
+) -> Result<ExitCode> {
+    let reporting = report.prepare()?;
+    let interrupted =
+        interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
+    let mut driver = Driver::new(target, settings, reporting.criteria())?;
+    let mut bar = Bar(ProgressBar::hidden());
+    let outcome = tokio::select! {
+        outcome = driver.run(&mut bar) => Some(outcome),
+        () = interrupted => None,
+    };
+    let (command, ledger) = driver.finish().await;
+    bar.0.finish_and_clear();
+    let Some(outcome) = outcome else {
+        eprintln!("Interrupted: the agent was ended, and there is no verdict.");
+        return Ok(INTERRUPTED.into());
+    };
+    outcome?;
+    let subject = Subject {
+        name: name.map_or(command, str::to_owned),
+        side: Some(Side::Agent),
+        rerun: Some(Rerun::from_args()),
+    };
+    let report = Report::new(ledger, reporting.criteria(), subject);
+    reporting.finish(report)
+}
+
+/// Resolves at Ctrl-C, or when a CI system ends the job. It listens from the call on.
+#[cfg(unix)]
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}
+
+/// Progress on stderr, drawn only when that is a terminal.
+struct Bar(ProgressBar);
+
+impl Progress for Bar {
+    fn planned(&mut self, probes: usize, prompts: usize) {
+        eprintln!("Running {probes} probes, with at most {prompts} prompts.");
+        let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed:>3} {wide_msg}");
+        self.0 = ProgressBar::new(probes as u64).with_style(style.expect("the template is valid"));
+        self.0.enable_steady_tick(Duration::from_millis(120));
+    }
+
+    fn probing(&mut self, name: &str) {
+        self.0.set_message(name.to_owned());
+        self.0.inc(1);
+    }
+}

@@ -1,0 +1,182 @@
+//! Takes the probes in order, and contains what goes wrong in each.
+
+use std::time::Duration;
+
+use super::{
+    client::Offer,
+    halt::{Halt, Loss, Step},
+    judge::finding,
+    link::is_response,
+    probes::{self, Probe},
+    run::Run,
+    suite::Settings,
+    target::Target,
+};
+use crate::{
+    Result,
+    live::{Line, Stop},
+    report::{Criteria, Ledger},
+};
+
+/// Prompts beyond the probes' own, to narrow a failure down or to replace a lost session.
+const SPARE_PROMPTS: usize = 4;
+/// How long an agent that has closed its output gets to report its exit status.
+const EXIT_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) trait Progress: Send {
+    /// Called once, before the agent is started.
+    fn planned(&mut self, _probes: usize, _prompts: usize) {}
+    fn probing(&mut self, _name: &str) {}
+}
+
+pub(super) struct Silent;
+
+impl Progress for Silent {}
+
+pub(super) struct Driver {
+    run: Run,
+    plan: Vec<&'static Probe>,
+    prompts: usize,
+}
+
+impl Driver {
+    pub(super) fn new(target: Target, settings: Settings, criteria: &Criteria) -> Result<Self> {
+        let mut run = Run::new(target, settings, criteria)?;
+        let plan = probes::plan(criteria);
+        let wanted: usize = plan.iter().map(|probe| (probe.prompts)(&run)).sum();
+        let prompts = run.settings.max_prompts.min(wanted + SPARE_PROMPTS);
+        run.prompts_left = prompts;
+        Ok(Self { run, plan, prompts })
+    }
+
+    /// Whether this ends or is dropped halfway, [`Self::finish`] follows.
+    pub(super) async fn run(&mut self, progress: &mut dyn Progress) -> Result<()> {
+        progress.planned(self.plan.len(), self.prompts);
+        for (index, probe) in self.plan.clone().into_iter().enumerate() {
+            progress.probing(probe.name);
+            let (reason, aborts) = match self.attempt(probe, index == 0).await {
+                Ok(()) => (None, false),
+                Err(Halt::Fatal(error)) => return Err(error),
+                Err(Halt::Abort(reason)) => (Some(reason), true),
+                Err(Halt::Skip(reason)) => (Some(reason), false),
+                Err(Halt::Lost(loss)) => (Some(self.record(probe, loss).await), false),
+            };
+            if self.run.link.as_ref().is_some_and(|link| !link.is_idle()) {
+                self.run.abandon().await;
+            }
+            let Some(reason) = reason else { continue };
+            // The first probe is the baseline. An agent that no longer starts ends the run too.
+            if aborts || index == 0 || self.run.has_failed("init.respond") {
+                self.run.ledger.inconclusive(reason);
+                return Ok(());
+            }
+            for rule in probe.rules {
+                self.run.ledger.not_exercised(rule, reason.as_str());
+            }
+        }
+        self.run.disconnect().await;
+        probes::conclude(&mut self.run);
+        Ok(())
+    }
+
+    /// Ends the agent if it still runs, and gives its name and all that was found.
+    pub(super) async fn finish(self) -> (String, Ledger) {
+        let mut run = self.run;
+        run.abandon().await;
+        let sent = self.prompts - run.prompts_left;
+        run.ledger.note(format!(
+            "prompts sent: {sent}; agent starts: {}",
+            run.connections
+        ));
+        (run.name, run.ledger)
+    }
+
+    async fn attempt(&mut self, probe: &Probe, is_baseline: bool) -> Step {
+        let run = &mut self.run;
+        if let Some(link) = &mut run.link {
+            link.begin_probe();
+        }
+        let Some(mut offer) = probe.offer else {
+            // Such a probe leaves its agent in a state that no other can rely on.
+            let outcome = (probe.run)(run).await;
+            if !matches!(outcome, Err(Halt::Lost(_))) && !is_baseline {
+                run.disconnect().await;
+            }
+            return outcome;
+        };
+        if run.has_failed("init.any-capabilities") {
+            offer = Offer::Everything;
+        }
+        if run
+            .link
+            .as_ref()
+            .is_none_or(|link| link.client.offer() != offer)
+        {
+            run.restart(offer).await?;
+        }
+        (probe.run)(run).await
+    }
+
+    /// Fails the one rule that a hang or a crash breaks, ends the agent, and says what happened.
+    async fn record(&mut self, probe: &Probe, loss: Loss) -> String {
+        let link = self.run.link();
+        let method = loss.request.method().unwrap_or_default();
+        let heard = link.since(loss.cause.as_ref().unwrap_or(&loss.request));
+        // An answer that came in an unreadable form has failed a rule already.
+        let garbled = |line: &Line| line.frame.is_blamed() && is_garbled_answer(line);
+        let answered_badly = heard.iter().any(garbled);
+        let still_working = loss.stop == Stop::Timeout && is_still_working(&loss, heard);
+
+        let mut message = match loss.stop {
+            Stop::Flood => format!("the agent {}", loss.stop),
+            Stop::Closed => match link.instance.wait(EXIT_WAIT).await {
+                Some(exit) => {
+                    format!("the agent ended with {exit} instead of answering `{method}`")
+                }
+                None => format!("the agent closed its output instead of answering `{method}`"),
+            },
+            Stop::Timeout => format!(
+                "the agent did not answer `{method}` within {:?} (see --timeout and --turn-timeout)",
+                loss.waited
+            ),
+        };
+        if let Some(stderr) = link.instance.stderr() {
+            message += &format!("; its stderr ends: {stderr}");
+        }
+        link.excuse(&loss.request);
+
+        let ledger = &mut self.run.ledger;
+        match loss.rule {
+            _ if loss.stop == Stop::Flood || still_working => ledger.inconclusive(message.as_str()),
+            Some(rule) if !answered_badly => {
+                let lines = loss.cause.iter().chain([&loss.request]);
+                ledger.fail(
+                    rule,
+                    finding(message.as_str(), lines).expected("a response"),
+                );
+            }
+            _ => ledger.note(format!("{}: {message}", probe.name)),
+        }
+        self.run.abandon().await;
+        message
+    }
+}
+
+fn is_garbled_answer(line: &Line) -> bool {
+    let text = line.frame.text();
+    is_response(line)
+        || !line.message.is_object()
+            && ["\"result\"", "\"error\""]
+                .iter()
+                .any(|key| text.contains(key))
+}
+
+/// Whether a turn that nobody cancelled ran out of time while it was still making progress, which
+/// says that the limit is too short and nothing about the agent.
+fn is_still_working(loss: &Loss, heard: &[Line]) -> bool {
+    let silence = heard.last().and_then(|line| line.frame.time());
+    let silence = silence.map(|time| jiff::Timestamp::now().duration_since(time).unsigned_abs());
+    loss.request.method() == Some("session/prompt")
+        && loss.cause.is_none()
+        && silence.is_some_and(|silence| silence < loss.waited / 4)
+}

@@ -1,0 +1,176 @@
+//! How a probe records what it saw.
+
+use serde_json::Value;
+
+use super::{halt::Step, run::Run};
+use crate::{Finding, Side, live::Line};
+
+pub(super) const SIGN_IN_NEEDED: i64 = -32000;
+
+/// A request and its response.
+#[derive(Clone)]
+pub(super) struct Exchange {
+    pub(super) request: Line,
+    pub(super) response: Line,
+}
+
+impl Exchange {
+    pub(super) fn succeeded(&self) -> bool {
+        self.response.result().is_some() && self.response.message["error"].is_null()
+    }
+
+    pub(super) fn result(&self) -> &Value {
+        &self.response.message["result"]
+    }
+
+    pub(super) fn code(&self) -> Option<i64> {
+        self.response.error_code()
+    }
+
+    pub(super) fn needs_sign_in(&self) -> bool {
+        self.code() == Some(SIGN_IN_NEEDED)
+    }
+
+    /// Whether the error puts the fault in the request, and not in a model or a network.
+    pub(super) fn faults_the_request(&self) -> bool {
+        matches!(self.code(), Some(-32700 | -32602..=-32600 | -32002))
+    }
+
+    pub(super) fn was_cancelled(&self) -> bool {
+        self.result()["stopReason"] == "cancelled"
+    }
+
+    /// The answer in a few words, to go into a sentence.
+    pub(super) fn outcome(&self) -> String {
+        let message = self.response.message["error"]["message"]
+            .as_str()
+            .unwrap_or_default();
+        match (self.code(), self.result()["stopReason"].as_str()) {
+            (Some(code), _) => format!("error {code} ({message:.200})"),
+            (None, Some(reason)) => format!("stop reason `{reason:.40}`"),
+            (None, None) if self.succeeded() => "a result".to_owned(),
+            (None, None) => "a malformed response".to_owned(),
+        }
+    }
+
+    pub(super) fn finding(&self, message: impl Into<String>) -> Finding {
+        finding(message, [&self.response, &self.request])
+    }
+
+    /// The finding for an error in answer to `what`, which had to succeed.
+    pub(super) fn refusal(&self, what: &str) -> Finding {
+        let message = format!("{what} was answered with {}", self.outcome());
+        self.finding(message).path("$.error").expected("a result")
+    }
+}
+
+/// A finding against the agent. The offending line comes first.
+pub(super) fn finding<'a>(
+    message: impl Into<String>,
+    lines: impl IntoIterator<Item = &'a Line>,
+) -> Finding {
+    let finding = Finding::new(Side::Agent, message.into());
+    lines
+        .into_iter()
+        .fold(finding, |finding, line| finding.frame(&line.frame))
+}
+
+impl Run {
+    /// Passes `rule` on the evidence of `line`, unless the monitor found that line at fault.
+    pub(super) fn pass(&mut self, rule: &'static str, line: &Line) {
+        if !line.frame.is_blamed() {
+            self.ledger.pass(rule);
+        }
+    }
+
+    /// Fails `rule` if there is a `fault`, and else passes it on the evidence of `line`.
+    pub(super) fn judge(&mut self, rule: &'static str, line: &Line, fault: Option<Finding>) {
+        match fault {
+            Some(finding) => self.ledger.fail(rule, finding),
+            None => self.pass(rule, line),
+        }
+    }
+
+    /// Whether `what` succeeded. If not, `rule` fails, unless the agent only wants a sign-in.
+    pub(super) fn require_success(
+        &mut self,
+        rule: &'static str,
+        exchange: &Exchange,
+        what: &str,
+    ) -> bool {
+        if exchange.needs_sign_in() {
+            self.ledger
+                .not_exercised(rule, "the agent asked for a sign-in");
+        } else if !exchange.succeeded() {
+            self.ledger.fail(rule, exchange.refusal(what));
+        }
+        exchange.succeeded()
+    }
+
+    /// As [`Self::require_success`], where success is all that `rule` asks for.
+    pub(super) fn expect_success(
+        &mut self,
+        rule: &'static str,
+        exchange: &Exchange,
+        what: &str,
+    ) -> bool {
+        let succeeded = self.require_success(rule, exchange, what);
+        if succeeded {
+            self.pass(rule, &exchange.response);
+        }
+        succeeded
+    }
+
+    pub(super) fn expect_code(
+        &mut self,
+        rule: &'static str,
+        exchange: &Exchange,
+        code: i64,
+        what: &str,
+    ) {
+        if exchange.needs_sign_in() {
+            return self
+                .ledger
+                .not_exercised(rule, "the agent asked for a sign-in");
+        }
+        let fault = (exchange.code() != Some(code)).then(|| {
+            let message = format!("{what} was answered with {}", exchange.outcome());
+            exchange
+                .finding(message)
+                .path("$.error.code")
+                .expected(code.to_string())
+        });
+        self.judge(rule, &exchange.response, fault);
+    }
+
+    /// As [`Self::expect_success`] for a turn, which may also fail because the model is down or
+    /// over its quota. Then a plain prompt in a new session fails too, and nothing is proved.
+    pub(super) async fn expect_turn(
+        &mut self,
+        rule: &'static str,
+        turn: &Exchange,
+        what: &str,
+    ) -> Step {
+        if !turn.succeeded() && !turn.faults_the_request() && !turn.needs_sign_in() {
+            let session = self.new_session().await?;
+            let control = self.plain_turn(&session).await?;
+            if !control.succeeded() {
+                let reason = format!("even a plain prompt now gets {}", control.outcome());
+                self.ledger.not_exercised(rule, reason);
+                return Ok(());
+            }
+        }
+        self.expect_success(rule, turn, what);
+        Ok(())
+    }
+
+    /// Whether the agent advertises `capability`. If not, `rules` do not apply to it.
+    pub(super) fn applies(&mut self, capability: &str, rules: &[&'static str]) -> bool {
+        let offered = self.offers(capability);
+        for rule in rules.iter().filter(|_| !offered) {
+            let reason = format!("the agent does not advertise `{capability}`");
+            self.ledger.not_applicable(rule, reason);
+        }
+        offered
+    }
+}

@@ -1,0 +1,297 @@
+//! Cancellation at each stage of a turn.
+//!
+//! A turn may end by itself just before a cancel is read, so an ordinary stop reason proves
+//! nothing. The monitor fails it only where the turn could not have ended, or went on for long,
+//! and it also judges error responses and content that comes after the response.
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{Probe, config, permission};
+use crate::{
+    agent_suite::{
+        client::Offer,
+        halt::{Blame, Halt, Step, skip},
+        judge::{Exchange, finding},
+        link::settles,
+        run::Run,
+        session::{Session, is_history},
+    },
+    live::{Line, Stop},
+};
+
+pub(super) static AT_PERMISSION: Probe = Probe {
+    name: "a cancel while a permission request is open",
+    offer: Some(Offer::Nothing),
+    rules: &[
+        "rpc.duplex",
+        "cancel.stop-reason",
+        "cancel.not-an-error",
+        "cancel.promptly",
+        "cancel.updates-first",
+    ],
+    prompts: |_| 1,
+    run: |run| Box::pin(at_permission(run)),
+};
+
+pub(super) static MID_STREAM: Probe = Probe {
+    name: "setters and a cancel in the middle of a turn",
+    offer: Some(Offer::Nothing),
+    rules: &[
+        "cancel.stop-reason",
+        "cancel.not-an-error",
+        "cancel.promptly",
+        "cancel.updates-first",
+        "prompt.next-turn",
+        "mode.set-works",
+        "config.set-works",
+    ],
+    prompts: |_| 2,
+    run: |run| Box::pin(mid_stream(run)),
+};
+
+pub(super) static AT_ONCE: Probe = Probe {
+    name: "a cancel right behind its prompt",
+    offer: Some(Offer::Nothing),
+    rules: &[
+        "cancel.stop-reason",
+        "cancel.not-an-error",
+        "cancel.updates-first",
+    ],
+    prompts: |_| 1,
+    run: |run| Box::pin(at_once(run)),
+};
+
+pub(super) static ONE_OF_TWO: Probe = Probe {
+    name: "a cancel while a second session runs",
+    offer: Some(Offer::Nothing),
+    rules: &["cancel.own-session", "cancelreq.answered"],
+    prompts: |_| 2,
+    run: |run| Box::pin(one_of_two(run)),
+};
+
+pub(super) static BY_CLOSING: Probe = Probe {
+    name: "closing a session in the middle of a turn",
+    offer: Some(Offer::Nothing),
+    rules: &["close.cancels"],
+    prompts: |_| 1,
+    run: |run| Box::pin(by_closing(run)),
+};
+
+pub(super) static UNKNOWN_REQUEST: Probe = Probe {
+    name: "$/cancel_request for an unknown id",
+    offer: Some(Offer::Everything),
+    rules: &["cancelreq.harmless"],
+    prompts: |_| 0,
+    run: |run| Box::pin(unknown_request(run)),
+};
+
+const NOT_BUSY: &str =
+    "the turn ended before it could be cancelled: give a --busy-prompt that keeps the agent busy";
+
+/// The turn cannot end while we hold its request, so there is no race.
+async fn at_permission(run: &mut Run) -> Step {
+    let asking = permission::ask(run).await?;
+    let served = run
+        .sync()
+        .await
+        .blame("rpc.duplex")
+        .after(&asking.request)?;
+    if run.link().response(&asking.prompt).is_some() {
+        return skip("the turn ended without waiting for the permission");
+    }
+    run.pass("rpc.duplex", &served.response);
+
+    let cancel = run.cancel(&asking.session.id);
+    run.sync()
+        .await
+        .blame("cancel.stop-reason")
+        .after(&cancel)?;
+    run.link().client.conduct.held.push_front(asking.request);
+    expect_end(run, &asking.prompt, &cancel, "cancel.stop-reason")
+        .await
+        .map(drop)
+}
+
+async fn mid_stream(run: &mut Run) -> Step {
+    let session = run.session().await?;
+    let prompt = keep_busy(run, &session).await?;
+    if !run.has_failed("rpc.duplex") {
+        config::set_mid_turn(run, &session).await?;
+    }
+    if run.link().response(&prompt).is_some() {
+        return skip(NOT_BUSY);
+    }
+    let cancel = run.cancel(&session.id);
+    let turn = expect_end(run, &prompt, &cancel, "cancel.stop-reason").await?;
+    run.memory.stays_busy = turn.was_cancelled();
+
+    let next = run.plain_turn(&session).await.blame("prompt.next-turn")?;
+    if next.was_cancelled() {
+        let finding = next
+            .finding("the cancel of one turn also cancelled the next")
+            .frame(&cancel.frame);
+        run.ledger
+            .fail("prompt.next-turn", finding.path("$.result.stopReason"));
+    }
+    run.expect_turn("prompt.next-turn", &next, "a prompt after a cancelled turn")
+        .await
+}
+
+/// An agent loses this cancel if it makes the turn known only after some work of its own.
+async fn at_once(run: &mut Run) -> Step {
+    if !run.memory.stays_busy {
+        return skip(NOT_BUSY);
+    }
+    let session = run.session().await?;
+    let prompt = run.prompt(&session, &run.settings.busy_prompt.clone())?;
+    let cancel = run.cancel(&session.id);
+    expect_end(run, &prompt, &cancel, "cancel.stop-reason")
+        .await
+        .map(drop)
+}
+
+async fn one_of_two(run: &mut Run) -> Step {
+    let (session, bystander) = (run.session().await?, run.new_session().await?);
+    // In this order, an agent that runs one turn at a time is running the one to be cancelled.
+    let prompt = keep_busy(run, &session).await?;
+    let other_prompt = keep_busy(run, &bystander).await;
+    let cancel = run.cancel(&session.id);
+    let turn = expect_end(run, &prompt, &cancel, "cancel.stop-reason").await?;
+    let other_prompt = other_prompt?;
+
+    if let Some(response) = run.link().response(&other_prompt) {
+        if response.message["result"]["stopReason"] == "cancelled" {
+            let finding = finding(
+                "a cancel for another session ended this turn",
+                [&response, &cancel, &other_prompt],
+            );
+            run.ledger
+                .fail("cancel.own-session", finding.path("$.result.stopReason"));
+        }
+        return skip(NOT_BUSY);
+    }
+    if turn.was_cancelled() {
+        run.pass("cancel.own-session", &turn.response);
+    }
+    withdraw(run, &bystander, &other_prompt).await?;
+    run.dismiss(&bystander).await.map(drop)
+}
+
+/// An agent may ignore `$/cancel_request`, so `session/cancel` follows. Either way it answers.
+async fn withdraw(run: &mut Run, session: &Session, prompt: &Line) -> Step {
+    const RULE: &str = "cancelreq.answered";
+    let withdrawal = run
+        .link()
+        .notify("$/cancel_request", json!({"requestId": prompt.id()}));
+    run.settle()
+        .await
+        .blame("cancelreq.harmless")
+        .after(&withdrawal)?;
+    let honoured = run.link().response(prompt).is_some();
+    if !honoured {
+        run.cancel(&session.id);
+    }
+    let limit = run.settings.timeout;
+    let turn = run
+        .answer_within(prompt, limit)
+        .await
+        .blame(RULE)
+        .after(&withdrawal)?;
+    if turn.succeeded() || turn.code() == Some(-32800) {
+        run.pass(RULE, &turn.response);
+    } else if honoured {
+        let finding = turn
+            .refusal("a prompt withdrawn with `$/cancel_request`")
+            .frame(&withdrawal.frame);
+        run.ledger.fail(
+            RULE,
+            finding.path("$.error.code").expected("a result, or -32800"),
+        );
+    }
+    Ok(())
+}
+
+async fn by_closing(run: &mut Run) -> Step {
+    if !run.applies("sessionCapabilities.close", BY_CLOSING.rules) {
+        return Ok(());
+    }
+    if run.has_failed("close.works") {
+        return skip("closing does not work");
+    }
+    let session = run.session().await?;
+    let prompt = keep_busy(run, &session).await?;
+    let link = run.link();
+    link.session = None;
+    link.client.conduct.cancelled.insert(session.id.clone());
+    let close = link.request("session/close", session.params());
+    let closed = run.answer(&close).await.blame("close.cancels")?;
+    if run.require_success("close.cancels", &closed, "closing a session during a turn") {
+        expect_end(run, &prompt, &close, "close.cancels").await?;
+    }
+    Ok(())
+}
+
+async fn unknown_request(run: &mut Run) -> Step {
+    let sent = run
+        .link()
+        .notify("$/cancel_request", json!({"requestId": "never-sent"}));
+    let fence = run
+        .settle()
+        .await
+        .blame("cancelreq.harmless")
+        .after(&sent)?;
+    run.pass("cancelreq.harmless", &fence.response);
+    Ok(())
+}
+
+/// Starts a turn, and returns its prompt once it has shown that it goes on.
+async fn keep_busy(run: &mut Run, session: &Session) -> Step<Line> {
+    if run.has_failed("cancel.stop-reason") || run.has_failed("rpc.duplex") {
+        return skip("a turn, once started, could not be ended");
+    }
+    let prompt = run.prompt(session, &run.settings.busy_prompt.clone())?;
+    // A busy agent need not say anything.
+    let patience = run.settings.patience();
+    let is_sign_of_life = |line: &Line| is_history(line, &session.id) || settles(line, &prompt);
+    let _ = run.link().find(&prompt, patience, is_sign_of_life).await;
+    let served = match run.settle().await {
+        Err(Halt::Lost(loss)) if loss.stop == Stop::Timeout => {
+            Err(Halt::Lost(loss)).blame("rpc.duplex").after(&prompt)
+        }
+        other => other,
+    }?;
+    if run.link().response(&prompt).is_some() {
+        return skip(NOT_BUSY);
+    }
+    run.pass("rpc.duplex", &served.response);
+    Ok(prompt)
+}
+
+/// Waits for the end of a turn that `cancel` has stopped, and listens on for what must not follow.
+async fn expect_end(
+    run: &mut Run,
+    prompt: &Line,
+    cancel: &Line,
+    rule: &'static str,
+) -> Step<Exchange> {
+    run.link().release();
+    let (limit, started) = (run.settings.timeout, Instant::now());
+    let turn = run
+        .answer_within(prompt, limit)
+        .await
+        .blame(rule)
+        .after(cancel)?;
+    if turn.was_cancelled() {
+        let (took, allowed) = (started.elapsed(), limit / 3);
+        let fault = (took > allowed).then(|| {
+            let finding = turn.finding(format!("the turn went on for {took:.1?} after the cancel"));
+            finding
+                .frame(&cancel.frame)
+                .expected(format!("at most {allowed:?}, a third of --timeout"))
+        });
+        run.judge("cancel.promptly", &turn.response, fault);
+    }
+    run.settle().await?;
+    Ok(turn)
+}

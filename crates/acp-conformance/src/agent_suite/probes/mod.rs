@@ -1,0 +1,136 @@
+//! The probes, one file a topic, and the order in which they run.
+
+mod auth;
+mod baseline;
+mod cancel;
+mod config;
+mod content;
+mod elicitation;
+mod errors;
+mod extension;
+mod features;
+mod framing;
+mod initialize;
+mod isolation;
+mod list;
+mod mcp;
+mod permission;
+mod replay;
+mod restore;
+mod setup;
+mod subagent;
+
+use std::sync::LazyLock;
+
+use futures_util::future::BoxFuture;
+
+use super::{client::Offer, halt::Step, run::Run};
+use crate::{Rule, Side, report::Criteria, rules::Coverage};
+
+pub(super) struct Probe {
+    pub(super) name: &'static str,
+    /// The client that it needs. A probe with none starts agents itself.
+    pub(super) offer: Option<Offer>,
+    /// The rules that it decides or provokes, apart from those that any traffic can break.
+    pub(super) rules: &'static [&'static str],
+    /// How many prompts it sends to a sound agent that has every feature.
+    pub(super) prompts: fn(&Run) -> usize,
+    pub(super) run: fn(&mut Run) -> BoxFuture<'_, Step>,
+}
+
+/// Agents are slow to start, so probes that can share one stand together. None depends on an
+/// earlier one having succeeded.
+static PROBES: &[&Probe] = &[
+    &baseline::FIRST_TURN,
+    &errors::UNKNOWN_METHOD,
+    // A client that offers everything.
+    &content::NEXT_TURN,
+    &content::KINDS,
+    &framing::IDS,
+    &framing::NOT_JSON,
+    &framing::NOT_A_MESSAGE,
+    &framing::LONG_LINE,
+    &errors::INVALID_PARAMS,
+    &errors::UNADVERTISED,
+    &errors::UNKNOWN_SESSION,
+    &extension::NOTIFICATIONS,
+    &extension::META,
+    &extension::UNKNOWN_FIELDS,
+    &extension::LENIENT_READING,
+    &cancel::UNKNOWN_REQUEST,
+    &setup::DIRECTORIES,
+    &setup::SYSTEM_PROMPT,
+    &mcp::STDIO,
+    &mcp::REMOTE,
+    &config::MODES,
+    &config::OPTIONS,
+    &permission::REJECTED,
+    &permission::UNKNOWN_OUTCOME,
+    &permission::UNKNOWN_ERROR,
+    &permission::ALLOWED,
+    &features::OFFERED,
+    &elicitation::OUTCOMES,
+    &subagent::CANCEL,
+    &subagent::REQUESTS,
+    &list::PAGES,
+    &list::EDGES,
+    &setup::CLOSE,
+    // The same client, after a restart.
+    &restore::LOAD,
+    &restore::NOTICES,
+    &subagent::REPLAY,
+    &replay::NEW,
+    &replay::LOAD,
+    &replay::RESUME,
+    &replay::PROMPT,
+    &replay::OTHERS,
+    // A client that offers nothing, to which no agent may speak between turns.
+    &restore::RESUME,
+    &features::UNOFFERED,
+    &isolation::TWO_SESSIONS,
+    &cancel::AT_PERMISSION,
+    &cancel::MID_STREAM,
+    &cancel::AT_ONCE,
+    &cancel::ONE_OF_TWO,
+    &cancel::BY_CLOSING,
+    &list::DELETE,
+    &list::TIDY_UP,
+    &auth::LOGOUT,
+    // An agent each.
+    &initialize::OUT_OF_ORDER,
+    &initialize::FUTURE_VERSION,
+    &replay::INITIALIZE,
+];
+
+/// How many probes at the start of [`PROBES`] run in any case: the baseline, and the one that
+/// finds out how to make a round trip.
+const GROUNDWORK: usize = 2;
+
+pub(crate) static COVERAGE: LazyLock<Coverage> = LazyLock::new(|| {
+    let rules = PROBES.iter().flat_map(|probe| probe.rules).copied();
+    Coverage {
+        checked: rules.collect::<Vec<_>>().leak(),
+        unchecked: &[],
+    }
+});
+
+/// The probes that the chosen rules need. A rule of no probe in particular needs them all.
+pub(super) fn plan(criteria: &Criteria) -> Vec<&'static Probe> {
+    let wanted = Rule::all()
+        .iter()
+        .filter(|rule| rule.is_checked(Side::Agent) && criteria.wants(rule.id()));
+    let wanted: Vec<_> = wanted.map(Rule::id).collect();
+    let needs_all = wanted.iter().any(|id| !COVERAGE.checked.contains(id));
+    let (groundwork, rest) = PROBES.split_at(GROUNDWORK);
+    let is_needed = |probe: &&&Probe| needs_all || probe.rules.iter().any(|id| wanted.contains(id));
+    groundwork
+        .iter()
+        .chain(rest.iter().filter(is_needed))
+        .copied()
+        .collect()
+}
+
+/// Records what can only be said once the last agent has ended.
+pub(super) fn conclude(run: &mut Run) {
+    mcp::judge_secret(run);
+}

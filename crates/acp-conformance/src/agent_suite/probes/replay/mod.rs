@@ -1,0 +1,335 @@
+//! Replays fixtures: valid ones have to be understood, and invalid ones refused with the
+//! connection intact. The monitor judges the refusals.
+
+mod adapt;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use self::adapt::Adapter;
+use super::{Probe, content, errors::GATED};
+use crate::{
+    agent_suite::{
+        client::Offer,
+        halt::{Blame, Step},
+        judge::Exchange,
+        run::Run,
+        session::text_block,
+    },
+    fixtures::{Expect, Fixture},
+};
+
+pub(super) static NEW: Probe = Probe {
+    name: "fixtures of session/new",
+    offer: Some(Offer::Everything),
+    rules: &["session.new", "error.invalid-params"],
+    prompts: |_| 0,
+    run: |run| Box::pin(replay(run, "session/new")),
+};
+
+pub(super) static LOAD: Probe = Probe {
+    name: "fixtures of session/load",
+    rules: &["load.works", "dirs.accepted", "error.invalid-params"],
+    run: |run| Box::pin(replay(run, "session/load")),
+    ..NEW
+};
+
+pub(super) static RESUME: Probe = Probe {
+    name: "fixtures of session/resume",
+    rules: &["resume.works", "dirs.accepted", "error.invalid-params"],
+    run: |run| Box::pin(replay(run, "session/resume")),
+    ..NEW
+};
+
+pub(super) static PROMPT: Probe = Probe {
+    name: "fixtures of session/prompt",
+    rules: &["prompt.text", "error.invalid-params"],
+    prompts: |run| {
+        let is_valid =
+            |fixture: &&Fixture| fixture.expectation(&run.criteria.schema) != Expect::Refused;
+        1 + run
+            .own_fixtures
+            .iter()
+            .filter(|fixture| fixture.method == "session/prompt")
+            .filter(is_valid)
+            .count()
+    },
+    run: |run| Box::pin(replay(run, "session/prompt")),
+    ..NEW
+};
+
+pub(super) static OTHERS: Probe = Probe {
+    name: "fixtures of the other methods",
+    rules: &[
+        "error.invalid-params",
+        "rpc.notification-silent",
+        "mode.set-works",
+        "config.set-works",
+        "list.works",
+        "close.works",
+        "delete.works",
+    ],
+    run: |run| Box::pin(others(run)),
+    ..NEW
+};
+
+pub(super) static INITIALIZE: Probe = Probe {
+    name: "fixtures of initialize",
+    offer: None,
+    rules: &["init.any-capabilities", "error.invalid-params"],
+    run: |run| Box::pin(initialize(run)),
+    ..NEW
+};
+
+/// Each method, with the rule that it breaks by refusing a valid call.
+const METHODS: &[(&str, &str)] = &[
+    ("session/new", "session.new"),
+    ("session/load", "load.works"),
+    ("session/resume", "resume.works"),
+    ("session/prompt", "prompt.text"),
+    ("session/set_mode", "mode.set-works"),
+    ("session/set_config_option", "config.set-works"),
+    ("session/list", "list.works"),
+    ("session/close", "close.works"),
+    ("session/delete", "delete.works"),
+    ("logout", "auth.logout-works"),
+];
+
+/// Rules for one part of a call. While one is broken, it may be why a fixture is refused.
+const PARTS: &[(&str, &str)] = &[
+    ("/_meta", "ext.meta-opaque"),
+    ("/additionalDirectories", "dirs.accepted"),
+    ("/mcpServers/0", "mcp.stdio"),
+    ("/mcpServers/0", "mcp.remote-accepted"),
+    ("/systemPrompt", "sysprompt.append"),
+    ("/systemPrompt", "sysprompt.override"),
+];
+
+/// An agent that takes this many invalid calls of one method checks none, and each costs time.
+const MAX_ACCEPTED: usize = 3;
+
+async fn others(run: &mut Run) -> Step {
+    let elsewhere = [
+        "initialize",
+        "logout",
+        "session/new",
+        "session/load",
+        "session/resume",
+        "session/prompt",
+    ];
+    let mut methods: Vec<_> = run
+        .derived_fixtures
+        .iter()
+        .chain(&run.own_fixtures)
+        .map(|fixture| fixture.method.clone())
+        .collect();
+    methods.sort();
+    methods.dedup();
+    for method in methods
+        .iter()
+        .filter(|method| !elsewhere.contains(&method.as_str()))
+    {
+        // A method of a draft could do anything, such as sign in or change a provider.
+        if method.starts_with('_') || run.criteria.schema.method(method).is_some() {
+            replay(run, method).await?;
+        } else {
+            run.ledger.note(format!(
+                "fixtures of `{method}` were left out: it is neither stable nor an extension"
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn replay(run: &mut Run, method: &str) -> Step {
+    let rule = METHODS
+        .iter()
+        .find(|(name, _)| *name == method)
+        .map(|(_, rule)| *rule);
+    let gate = GATED.iter().find(|(name, _)| *name == method);
+    if gate.is_some_and(|(_, capability)| !run.offers(capability))
+        || rule.is_some_and(|rule| run.has_failed(rule))
+        || method == "authenticate" && run.settings.auth_method.is_none()
+    {
+        return Ok(());
+    }
+    let mut adapter = Adapter::new(run, method).await?;
+    let (mut sent, mut accepted) = (HashSet::new(), 0);
+    let allowed = if method == "session/prompt" {
+        1
+    } else {
+        MAX_ACCEPTED
+    };
+    for fixture in fixtures(run, method) {
+        let Some((message, expect)) = adapter.adapt(run, &fixture) else {
+            continue;
+        };
+        if !sent.insert(message["params"].to_string())
+            || expect == Expect::Refused && accepted == allowed
+        {
+            continue;
+        }
+        if message.get("id").is_none() {
+            let notification = run.link().send(&message);
+            let fence = run.sync().await.after(&notification);
+            match expect {
+                Expect::Understood if method == "$/cancel_request" => {
+                    fence.blame("cancelreq.harmless")?
+                }
+                _ => fence.blame_nobody()?,
+            };
+            continue;
+        }
+
+        let answer = call(run, method, message["params"].clone(), expect).await?;
+        match (expect, rule) {
+            (Expect::Refused, _) if answer.succeeded() => accepted += 1,
+            (Expect::Refused, _) => drop(
+                run.sync()
+                    .await
+                    .blame("rpc.survives-error")
+                    .after(&answer.request)?,
+            ),
+            (Expect::Understood, Some(rule)) => {
+                judge(run, &mut adapter, &fixture, &answer, rule).await?
+            }
+            _ => {}
+        }
+        adapter.reset(run, &answer).await?;
+    }
+    Ok(())
+}
+
+async fn call(run: &mut Run, method: &str, params: Value, expect: Expect) -> Step<Exchange> {
+    match (method, expect) {
+        ("session/prompt", Expect::Refused) => return run.stray_prompt(params).await,
+        ("session/prompt", _) => run.spend_prompt()?,
+        _ => {}
+    }
+    run.call(method, params).await
+}
+
+/// A refusal is the fixture's doing only if the plainest call of its method then succeeds.
+async fn judge(
+    run: &mut Run,
+    adapter: &mut Adapter,
+    fixture: &Fixture,
+    answer: &Exchange,
+    rule: &'static str,
+) -> Step {
+    let params = answer.request.params();
+    let has_directories = params.get("additionalDirectories").is_some();
+    if answer.succeeded() {
+        return Ok(());
+    }
+    // A model may refuse what the agent understood, such as a picture.
+    let is_prompt = fixture.method == "session/prompt";
+    let is_explained = PARTS
+        .iter()
+        .any(|(part, rule)| params.pointer(part).is_some() && run.has_failed(rule))
+        || is_prompt
+            && (!answer.faults_the_request()
+                || content::BLOCKS
+                    .iter()
+                    .any(|(_, rule, _)| run.has_failed(rule)));
+    if answer.needs_sign_in() || is_explained {
+        return Ok(());
+    }
+    let mut control = call(
+        run,
+        &fixture.method,
+        Adapter::plainest(run, params),
+        Expect::Understood,
+    )
+    .await?;
+    if !control.succeeded() {
+        return Ok(());
+    }
+    adapter.reset(run, &control).await?;
+    let mut rule = rule;
+    if has_directories {
+        let mut plain = Adapter::plainest(run, params);
+        plain["additionalDirectories"] = params["additionalDirectories"].clone();
+        control = run.call(&fixture.method, plain).await?;
+        adapter.reset(run, &control).await?;
+        if !control.succeeded() {
+            rule = "dirs.accepted";
+        }
+    }
+    run.ledger.fail(
+        rule,
+        answer.refusal(&format!("the valid fixture `{}`", fixture.name)),
+    );
+    Ok(())
+}
+
+/// The derived fixtures of `method`, then the user's. Prompts cost money, so the valid derived
+/// ones become a single prompt that holds all their blocks.
+fn fixtures(run: &Run, method: &str) -> Vec<Fixture> {
+    let of_method = |fixtures: &[Fixture]| -> Vec<_> {
+        fixtures
+            .iter()
+            .filter(|fixture| fixture.method == method)
+            .cloned()
+            .collect()
+    };
+    let mut fixtures = of_method(&run.derived_fixtures);
+    if method == "session/prompt" {
+        let valid: Vec<_> = fixtures
+            .extract_if(.., |fixture| fixture.schema_valid)
+            .collect();
+        let blocks = valid
+            .iter()
+            .map(|fixture| fixture.params()["prompt"][0].clone());
+        let blocks: Value = [text_block(&run.settings.plain_prompt)]
+            .into_iter()
+            .chain(blocks)
+            .collect();
+        if let Some(mut merged) = valid
+            .into_iter()
+            .find(|fixture| fixture.params().get("_meta").is_some())
+        {
+            merged.name = "params: every variant".into();
+            merged.message["params"]["prompt"] = blocks;
+            fixtures.push(merged);
+        }
+    }
+    fixtures.extend(of_method(&run.own_fixtures));
+    fixtures
+}
+
+/// An agent is initialized once, so each fixture that it takes costs a new one.
+async fn initialize(run: &mut Run) -> Step {
+    let mut fixtures = fixtures(run, "initialize");
+    fixtures.sort_by_key(|fixture| fixture.schema_valid);
+    let mut sent = HashSet::from([Offer::Nothing.params().to_string()]);
+    let (mut is_fresh, mut refused) = (false, None);
+    for fixture in fixtures
+        .iter()
+        .filter(|fixture| sent.insert(fixture.params().to_string()))
+    {
+        if !is_fresh {
+            run.launch(Offer::Everything).await?;
+            refused = None;
+        }
+        let expect = fixture.expectation(&run.criteria.schema);
+        let answer = run.call("initialize", fixture.params().clone()).await;
+        // Nothing says that a connection outlives a refused `initialize`.
+        let answer = if expect == Expect::Understood && refused.is_none() {
+            answer?
+        } else {
+            answer.blame_nobody()?
+        };
+        is_fresh = !answer.succeeded() && expect != Expect::Understood;
+        if expect == Expect::Understood && refused.is_none() {
+            run.expect_success(
+                "init.any-capabilities",
+                &answer,
+                &format!("the valid fixture `{}`", fixture.name),
+            );
+        }
+        refused = is_fresh.then_some(answer);
+    }
+    Ok(())
+}
