@@ -1,4 +1,43 @@
-//! Lines in, findings out.
+//! The monitor: lines in, findings out, with no I/O, for either side, live or recorded.
+//!
+//! A line passes through three layers. [`framing`] makes messages of it. [`rpc`] checks each
+//! envelope and pairs responses with requests. [`connection`] hands calls and answers to the
+//! topics, one file each, which keep the state of sessions, turns, tools and terminals.
+//!
+//! Three habits keep it from raising false alarms:
+//! - A faulty message is judged once and then understood as well as it can be, so that its
+//!   consequences are not reported as further faults.
+//! - The two directions race. A side is blamed for ignoring a message only with evidence that it
+//!   had read it.
+//! - Every table is bounded. Once one has forgotten something, nothing is concluded from absence.
+
+mod auth;
+mod calls;
+mod cancel;
+mod config;
+mod connection;
+mod elicitation;
+mod file;
+mod framing;
+mod gates;
+mod handshake;
+mod json;
+mod judge;
+mod list;
+mod permission;
+mod recent;
+mod refusal;
+mod response;
+mod rpc;
+mod session;
+mod setup;
+mod shape;
+mod subagent;
+mod subagent_message;
+mod terminal;
+mod tool;
+mod turn;
+mod update;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,21 +45,91 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::report::{Criteria, Ledger};
+use crate::report::{Criteria, Ledger, TIMELINE_FRAMES, Timeline};
 use crate::{Frame, Side};
+use calls::BySide;
+use connection::Connection;
+use framing::Framing;
+use judge::{Findings, fault};
 
-pub(crate) const DECIDED: &[&str] = &[];
+/// The rules that need a stimulus, but that a transcript holding the stimulus can show to be
+/// broken. The monitor decides these beside every rule that is observed on the wire alone.
+pub(crate) const DECIDED: &[&str] = &[
+    "auth.logout-works",
+    "auth.unlocks",
+    "cancel.not-an-error",
+    "cancel.stop-reason",
+    "cancel.updates-first",
+    "close.cancels",
+    "close.works",
+    "config.set-unknown",
+    "config.set-works",
+    "delete.unlisted",
+    "delete.works",
+    "elicit.bad-mode",
+    "elicit.served",
+    "error.before-init",
+    "error.invalid-params",
+    "error.invalid-request",
+    "error.parse",
+    "error.unadvertised-method",
+    "error.unknown-method",
+    "error.unknown-session",
+    "error.unknown-session-data",
+    "fs.read",
+    "fs.read-range",
+    "fs.write",
+    "init.respond",
+    "init.version-fallback",
+    "list.works",
+    "load.replay-first",
+    "load.works",
+    "mode.set-unknown",
+    "mode.set-works",
+    "perm.served",
+    "prompt.text",
+    "resume.no-replay",
+    "resume.works",
+    "rpc.notification-silent",
+    "rpc.null-id-error",
+    "session.new",
+    "sub.no-close",
+    "sub.reject-requests",
+    "sub.unlisted",
+    "sysprompt.bad-content",
+    "sysprompt.bad-mode",
+    "sysprompt.error-code",
+    "term.all-methods",
+    "term.limit",
+    "term.unknown",
+];
 
-pub(crate) fn exemption(_id: &str, _side: Side) -> Option<&'static str> {
-    None
+/// Why the monitor does not hold `side` to a rule that would otherwise be its to decide.
+pub(crate) fn exemption(id: &str, side: Side) -> Option<&'static str> {
+    match (id, side) {
+        ("transport.custom", _) => {
+            Some("the harness sees lines, and not the transport that carried them")
+        }
+        ("init.omitted-unsupported", _) => {
+            Some("each breach fails the `*.gated` rule of its capability")
+        }
+        ("error.parse" | "error.invalid-request", Side::Client) => {
+            Some("a client does well to skip an agent's stray output in silence")
+        }
+        _ => None,
+    }
 }
 
+/// How a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
+    /// We stopped listening. What is still open is nobody's fault.
     Cut,
+    /// The peers had their time, or died by themselves. What is still open never ended.
     Settled,
 }
 
+/// How far a connection got towards a prompt turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Progress {
     #[default]
@@ -31,32 +140,53 @@ pub(crate) enum Progress {
     Turn,
 }
 
+/// What the monitor made of one line.
 #[derive(Clone, Debug)]
 pub(crate) struct Seen {
     pub(crate) frame: Frame,
+    /// `None` if the line is not JSON and no message could be recovered from it.
     pub(crate) message: Option<Value>,
 }
 
+/// Judges one connection.
 #[derive(Debug)]
 pub(crate) struct Monitor {
     source: Arc<str>,
     line: u64,
+    findings: Findings,
+    framing: BySide<Framing>,
+    connection: Connection,
+    timeline: Option<Timeline>,
 }
 
 impl Monitor {
+    /// With `judged`, the other side's lines are understood but never faulted.
     pub(crate) fn new(
-        _criteria: &Criteria,
+        criteria: &Criteria,
         source: impl Into<Arc<str>>,
-        _judged: Option<Side>,
+        judged: Option<Side>,
     ) -> Self {
+        let source = source.into();
         Self {
-            source: source.into(),
+            timeline: criteria.timeline.then(|| Timeline {
+                source: Arc::clone(&source),
+                frames: Vec::new(),
+                omitted: 0,
+            }),
+            source,
             line: 0,
+            findings: Findings::new(judged),
+            framing: BySide::default(),
+            connection: Connection::new(Arc::clone(&criteria.schema)),
         }
     }
+
+    /// Takes the next line of the connection, without its LF.
     pub(crate) fn feed(&mut self, from: Side, line: &[u8], time: Option<Timestamp>) -> Seen {
         self.feed_numbered(self.line + 1, from, line, time)
     }
+
+    /// Like [`Self::feed`], for a line that has a number of its own. Numbers must rise.
     pub(crate) fn feed_numbered(
         &mut self,
         number: u64,
@@ -65,33 +195,89 @@ impl Monitor {
         time: Option<Timestamp>,
     ) -> Seen {
         self.line = number;
+        let mut frame = Frame::new(Arc::clone(&self.source), number, from, time, line);
+        let mut judge = self.findings.about(&frame);
+        let read = self.framing[from].read(&mut judge, line);
+        if let Some(timeline) = &mut self.timeline {
+            if timeline.frames.len() < TIMELINE_FRAMES {
+                timeline.frames.push(
+                    frame
+                        .clone()
+                        .with_label(&self.connection.label(from, read.value.as_ref())),
+                );
+            } else {
+                timeline.omitted += 1;
+            }
+        }
+        self.connection.line(&mut judge, &read);
+        if judge.has_blamed() {
+            frame.blame();
+        }
         Seen {
-            frame: Frame::new(self.source.clone(), number, from, time, line),
-            message: serde_json::from_slice(line).ok(),
+            frame,
+            message: read.value,
         }
     }
-    pub(crate) fn unterminated(&mut self, _frame: &Frame) {}
-    pub(crate) fn overdue(&mut self, _asker: Side, _id: &Value, _waited: Duration) {}
-    pub(crate) fn excuse(&mut self, _asker: Side, _id: &Value) {}
-    pub(crate) fn offers(&self, _side: Side, _capability: &str) -> bool {
-        false
+
+    /// The sender ended by itself without finishing this line.
+    pub(crate) fn unterminated(&mut self, frame: &Frame) {
+        self.findings.about(frame).fail(
+            "stdio.one-per-line",
+            fault("the last line has no LF at its end"),
+        );
     }
+
+    /// The harness has closed the agent's input, so turns may end as `cancelled` unasked.
+    pub(crate) fn hung_up(&mut self) {
+        self.connection.interrupted = u64::MAX;
+    }
+
+    /// The deadline for the answer to a request has passed.
+    pub(crate) fn overdue(&mut self, asker: Side, id: &Value, waited: Duration) {
+        self.connection
+            .calls
+            .overdue(&mut self.findings, asker, id, waited);
+    }
+
+    /// A request need not be answered after all.
+    pub(crate) fn excuse(&mut self, asker: Side, id: &Value) {
+        self.connection.calls.excuse(asker, id);
+    }
+
+    /// Whether `side` advertised a capability, such as `sessionCapabilities.resume`.
+    pub(crate) fn offers(&self, side: Side, capability: &str) -> bool {
+        self.connection.handshake.offers(side, capability) == Some(true)
+    }
+
     pub(crate) fn initialize_params(&self) -> Option<&Value> {
-        None
+        self.connection.handshake.params.as_ref()
     }
+
     pub(crate) fn initialize_result(&self) -> Option<&Value> {
-        None
+        self.connection.handshake.result.as_ref()
     }
-    pub(crate) fn open_requests(&self, _asker: Side) -> usize {
-        0
+
+    pub(crate) fn open_requests(&self, asker: Side) -> usize {
+        self.connection.calls.open_count(asker)
     }
+
     pub(crate) fn open_terminals(&self) -> usize {
-        0
+        self.connection.terminals.held().count()
     }
+
     pub(crate) fn progress(&self) -> Progress {
-        Progress::Nothing
+        self.connection.progress()
     }
-    pub(crate) fn finish(self, _end: End) -> Ledger {
-        Ledger::default()
+
+    pub(crate) fn finish(mut self, end: End) -> Ledger {
+        for side in [Side::Agent, Side::Client] {
+            self.framing[side].finish(&mut self.findings, end);
+        }
+        self.connection.finish(&mut self.findings, end);
+        let mut ledger = self.findings.ledger;
+        if let Some(timeline) = self.timeline {
+            ledger.add_timeline(timeline);
+        }
+        ledger
     }
 }
