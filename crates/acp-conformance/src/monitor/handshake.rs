@@ -12,10 +12,16 @@ use crate::{Frame, Side};
 const NEWEST_VERSION: u64 = 2;
 
 /// Names that version 2 has and version 1 lacks.
-pub(super) const V2_METHODS: &[&str] = &["auth/login", "auth/logout"];
+pub(super) const V2_METHODS: &[&str] = &[
+    "auth/login",
+    "auth/logout",
+    "terminal/cancel",
+    "tool_call/cancel",
+];
 pub(super) const V2_UPDATES: &[&str] = &[
     "agent_message",
     "agent_thought",
+    "replay_complete",
     "state_update",
     "terminal_output_chunk",
     "terminal_update",
