@@ -74,6 +74,13 @@ impl Error {
         Self::new(ErrorKind::Closed, "the connection is closed")
     }
 
+    pub(crate) fn unwritable(why: impl fmt::Display) -> Self {
+        Self::new(
+            ErrorKind::Encode,
+            format!("the message cannot be written as JSON: {why}"),
+        )
+    }
+
     pub(crate) fn stalled() -> Self {
         Self::new(
             ErrorKind::Overloaded,

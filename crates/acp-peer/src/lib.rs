@@ -79,6 +79,7 @@ mod peer;
 mod reader;
 mod reply;
 
+mod template;
 mod transport;
 mod wire;
 
@@ -89,6 +90,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use handler::{Handler, IncomingNotification, IncomingRequest, Skipped, Work};
 pub use peer::JsonRpcPeer;
 pub use reply::{Reply, Responder};
+pub use template::Template;
 pub use transport::{Direction, Transport};
 
 pub use acp_types::{ErrorCode, Notification, Request, RpcError};

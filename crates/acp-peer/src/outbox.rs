@@ -127,11 +127,8 @@ impl Outbox {
                 ErrorKind::TooLarge,
                 format!("the message has {size} bytes, over the limit of {limit}"),
             ),
-            Some(Err(why)) => Error::new(
-                ErrorKind::Encode,
-                format!("the message is not valid JSON: {why}"),
-            ),
-            None => Error::new(ErrorKind::Encode, "serializing the message panicked"),
+            Some(Err(why)) => Error::unwritable(why),
+            None => Error::unwritable("its serializer panicked"),
         };
         buffer.truncate(start);
         release_spare(buffer);

@@ -14,7 +14,9 @@ use crate::lane::Lane;
 use crate::outbox::{Outbox, Room};
 use crate::outgoing::{Entry, Outgoing};
 use crate::wire::{CANCEL_REQUEST, Json, Message, Payload};
-use crate::{Call, Closed, Config, Error, ErrorKind, Handler, Prepared, Result, Transport};
+use crate::{
+    Call, Closed, Config, Error, ErrorKind, Handler, Prepared, Result, Template, Transport,
+};
 
 /// One end of a JSON-RPC connection. Clones are handles to the same connection.
 ///
@@ -178,6 +180,15 @@ impl JsonRpcPeer {
     {
         self.shared
             .send_notification(method, &Json(params), Room::Reserved)
+    }
+
+    /// Like [`notify_now`](Self::notify_now), with `text` in the template's open place.
+    pub fn notify_now_from(&self, template: &Template, text: &str) -> Result<()> {
+        self.shared
+            .outbox
+            .push(template.fill(text), Room::Reserved)?;
+        tracing::trace!(method = template.method, "notification sent");
+        Ok(())
     }
 
     /// Waits until the output queue has room. Followed by [`notify_now`](Self::notify_now), it

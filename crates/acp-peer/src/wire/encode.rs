@@ -35,24 +35,29 @@ pub(crate) enum Message<'a> {
         id: &'a str,
         result: Result<&'a dyn Payload, &'a RpcError>,
     },
+    /// A whole message, written beforehand but for one string.
+    Spliced {
+        head: &'a [u8],
+        string: &'a str,
+        tail: &'a [u8],
+    },
 }
 
 impl Message<'_> {
     /// Appends the message, without a line end.
     pub(crate) fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        out.extend_from_slice(br#"{"jsonrpc":"2.0","#);
         match *self {
             Self::Request { id, method, params } => {
-                member(out, br#""id":"#, &Json(id))?;
+                member(out, br#"{"jsonrpc":"2.0","id":"#, &Json(id))?;
                 member(out, br#","method":"#, &Json(method))?;
                 object(out, br#","params":"#, params)?;
             }
             Self::Notification { method, params } => {
-                member(out, br#""method":"#, &Json(method))?;
+                member(out, br#"{"jsonrpc":"2.0","method":"#, &Json(method))?;
                 object(out, br#","params":"#, params)?;
             }
             Self::Response { id, result } => {
-                out.extend_from_slice(br#""id":"#);
+                out.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
                 out.extend_from_slice(id.as_bytes());
                 match result {
                     Ok(result) if size_of_val(result) == 0 => {
@@ -62,6 +67,11 @@ impl Message<'_> {
                     Ok(result) => member(out, br#","result":"#, result)?,
                     Err(error) => member(out, br#","error":"#, &Json(error))?,
                 }
+            }
+            Self::Spliced { head, string, tail } => {
+                member(out, head, &Json(string))?;
+                out.extend_from_slice(tail);
+                return Ok(());
             }
         }
         out.push(b'}');

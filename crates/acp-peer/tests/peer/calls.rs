@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use acp_peer::{Call, Config, Error, ErrorCode, JsonRpcPeer, Work};
+use acp_peer::{Call, Config, Error, ErrorCode, ErrorKind, JsonRpcPeer, Template, Work};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -132,4 +132,30 @@ async fn pretty_printed_raw_params_stay_on_one_line() {
     let params = RawValue::from_string("{\r\n  \"a\": \"b\\n\"\n}".into()).unwrap();
     let _call = peer.request_untyped::<_, Value>("m", &params);
     assert_eq!(raw.receive().await["params"], json!({"a": "b\n"}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_template_writes_what_its_notification_would() {
+    let (peer, _journal, mut raw) = connect(Config::new());
+    let template = Template::new(|string| text(string)).unwrap();
+    for string in ["", "plain", "\"quoted\"\n\\ \u{1b} 🚀"] {
+        peer.notify_now_from(&template, string).unwrap();
+        peer.notify_now(&text(string)).unwrap();
+        assert_eq!(raw.line().await, raw.line().await);
+    }
+}
+
+#[test]
+fn a_template_must_use_its_argument_once_and_unchanged() {
+    let builds: [fn(&str) -> String; 5] = [
+        |_| String::new(),
+        |string| string.repeat(2),
+        |string| string.to_uppercase(),
+        |string| format!("> {string}"),
+        |string| format!("\"{string}"),
+    ];
+    for build in builds {
+        let error = Template::new(|string| text(build(string))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Misuse);
+    }
 }
