@@ -178,7 +178,7 @@ impl Wire for RpcError {
 }
 
 impl Object for RpcError {
-    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>)) {
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a, '_>)) {
         let views = [
             self.0.code.view(),
             self.0.message.view(),

@@ -29,7 +29,8 @@
 //! - **An error never repeats a value.** `serde_path_to_error` gives its path. Where input had to
 //!   be buffered, the path ends at the buffered object and the message has the rest.
 //! - **One pass** is enough when a union's tag comes first, as it does in what we write. The tag
-//!   may stand anywhere. Of a repeated key the last counts, but a repeated tag is an error.
+//!   may stand anywhere. Of a repeated key the last counts, except that a second tag is an error
+//!   once the first has been acted on.
 //! - **Nesting** deeper than 128 arrays and objects is an error.
 //! - `None` is left out, never written as `null`. Where `null` erases, the field is a [`Patch`].
 //!

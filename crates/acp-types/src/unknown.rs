@@ -170,7 +170,7 @@ impl Wire for UnknownVariant {
 }
 
 impl Object for UnknownVariant {
-    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>)) {
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a, '_>)) {
         if let Some(map) = self.fields.as_map() {
             each(Entry::Unknown(map));
         }

@@ -318,7 +318,7 @@ impl Wire for SessionConfigOptionValue {
 }
 
 impl Object for SessionConfigOptionValue {
-    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>)) {
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a, '_>)) {
         match self {
             Self::ValueId(id) => each(Entry::Known("value", id.view())),
             Self::Boolean(on) => {

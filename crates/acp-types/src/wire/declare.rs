@@ -258,7 +258,7 @@ macro_rules! tagged_union {
         }
 
         impl $crate::wire::Object for $name {
-            fn entries<'a>(&'a self, each: &mut dyn FnMut($crate::wire::Entry<'a>)) {
+            fn entries<'a>(&'a self, each: &mut dyn FnMut($crate::wire::Entry<'a, '_>)) {
                 let (tagged, payload): (bool, &dyn $crate::wire::Object) = match self {
                     $(Self::$variant(payload) => (is_empty!($($test)?), payload),)*
                     Self::Unknown(payload) => (true, payload),

@@ -117,7 +117,7 @@ macro_rules! object_traits {
         }
 
         impl $crate::wire::Object for $name {
-            fn entries<'a>(&'a self, each: &mut dyn FnMut($crate::wire::Entry<'a>)) {
+            fn entries<'a>(&'a self, each: &mut dyn FnMut($crate::wire::Entry<'a, '_>)) {
                 let views = &[$($crate::wire::Wire::view(&self.$field)),*];
                 $crate::wire::write_object(Self::FIELDS, views, &self.unknown, each);
             }

@@ -16,7 +16,7 @@ pub(crate) struct Field {
     pub(super) mode: Mode,
     pub(super) required: bool,
     pub(super) inline: bool,
-    omit_empty: bool,
+    pub(super) omit_empty: bool,
     secret: bool,
 }
 
@@ -153,17 +153,9 @@ pub(crate) fn write_object<'a>(
     fields: &'static [Field],
     views: &[View<'a>],
     unknown: &'a UnknownFields,
-    each: &mut dyn FnMut(Entry<'a>),
+    each: &mut dyn FnMut(Entry<'a, '_>),
 ) {
-    for (field, &view) in fields.iter().zip(views) {
-        match view {
-            View::Object(object) if field.inline => object.entries(each),
-            View::List(list) if field.omit_empty && list.len() == 0 => {
-                each(Entry::Known(field.key, View::Absent));
-            }
-            view => each(Entry::Known(field.key, view)),
-        }
-    }
+    each(Entry::Declared(fields, views));
     if let Some(map) = unknown.as_map() {
         each(Entry::Unknown(map));
     }

@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::{Map, Value};
 
+use super::Field;
+
 /// A borrowed value on its way out.
 #[derive(Clone, Copy)]
 pub(crate) enum View<'a> {
@@ -30,12 +32,13 @@ pub(crate) trait List {
 }
 
 pub(crate) trait Object {
-    /// Names every field, the absent ones too: an unknown field may not take their keys.
-    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>));
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a, '_>));
 }
 
-pub(crate) enum Entry<'a> {
+pub(crate) enum Entry<'a, 'b> {
     Known(&'a str, View<'a>),
+    /// Fields with their values, the absent ones too: an unknown field may not take their keys.
+    Declared(&'static [Field], &'b [View<'a>]),
     Unknown(&'a Map<String, Value>),
 }
 
@@ -74,31 +77,70 @@ impl Serialize for View<'_> {
 
 fn serialize_object<S: Serializer>(object: &dyn Object, out: S) -> Result<S::Ok, S::Error> {
     let mut out = out.serialize_map(None)?;
-    let mut result = Ok(());
     let mut has_unknown = false;
-    object.entries(&mut |entry| match entry {
-        Entry::Known(_, View::Absent) => {}
-        Entry::Known(key, value) if result.is_ok() => result = out.serialize_entry(key, &value),
-        Entry::Known(..) => {}
-        Entry::Unknown(_) => has_unknown = true,
-    });
-    result?;
+    serialize_known(object, &mut out, &mut has_unknown)?;
     if has_unknown {
-        for (key, value) in unclaimed(object) {
-            out.serialize_entry(key, &View::Json(value))?;
+        let (mut taken, mut unknown) = (BTreeSet::new(), Vec::new());
+        sort_keys(object, &mut taken, &mut unknown);
+        for (key, value) in unknown.into_iter().flatten() {
+            if taken.insert(key) {
+                out.serialize_entry(key, value)?;
+            }
         }
     }
     out.end()
 }
 
-/// The unknown fields that can be written without repeating a key.
-fn unclaimed(object: &dyn Object) -> Vec<(&str, &Value)> {
-    let mut taken = BTreeSet::new();
-    let mut unknown = Vec::new();
-    object.entries(&mut |entry| match entry {
-        Entry::Known(key, _) => _ = taken.insert(key),
-        Entry::Unknown(map) => unknown.extend(map.iter().map(|(key, value)| (&**key, value))),
+fn serialize_known<M: SerializeMap>(
+    object: &dyn Object,
+    out: &mut M,
+    has_unknown: &mut bool,
+) -> Result<(), M::Error> {
+    let mut write = |entry: Entry<'_, '_>| match entry {
+        Entry::Known(key, View::Text(text)) => out.serialize_entry(key, text),
+        Entry::Known(key, view) => out.serialize_entry(key, &view),
+        Entry::Declared(fields, views) => {
+            fields
+                .iter()
+                .zip(views)
+                .try_for_each(|(field, view)| match *view {
+                    View::Absent => Ok(()),
+                    View::Text(text) => out.serialize_entry(field.key, text),
+                    View::List(list) if field.omit_empty && list.len() == 0 => Ok(()),
+                    View::Object(part) if field.inline => serialize_known(part, out, has_unknown),
+                    _ => out.serialize_entry(field.key, view),
+                })
+        }
+        Entry::Unknown(_) => {
+            *has_unknown = true;
+            Ok(())
+        }
+    };
+    let mut result = Ok(());
+    object.entries(&mut |entry| {
+        if result.is_ok() {
+            result = write(entry);
+        }
     });
-    unknown.retain(|(key, _)| taken.insert(key));
-    unknown
+    result
+}
+
+/// Parts an object into the keys that it declares and its unknown fields.
+fn sort_keys<'a>(
+    object: &'a dyn Object,
+    declared: &mut BTreeSet<&'a str>,
+    unknown: &mut Vec<&'a Map<String, Value>>,
+) {
+    object.entries(&mut |entry| match entry {
+        Entry::Known(key, _) => _ = declared.insert(key),
+        Entry::Declared(fields, views) => {
+            for (field, view) in fields.iter().zip(views) {
+                match *view {
+                    View::Object(part) if field.inline => sort_keys(part, declared, unknown),
+                    _ => _ = declared.insert(field.key),
+                }
+            }
+        }
+        Entry::Unknown(map) => unknown.push(map),
+    });
 }

@@ -173,7 +173,7 @@ impl<T: Wire> Wire for BTreeMap<String, T> {
 }
 
 impl<T: Wire> Object for BTreeMap<String, T> {
-    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a>)) {
+    fn entries<'a>(&'a self, each: &mut dyn FnMut(Entry<'a, '_>)) {
         for (key, value) in self {
             each(Entry::Known(key, value.view()));
         }
