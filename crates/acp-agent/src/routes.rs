@@ -1,0 +1,135 @@
+//! The registered handlers, with the agent's types erased so that the rest of the crate is
+//! compiled once, not once for each agent.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use acp_peer::{IncomingNotification, IncomingRequest};
+use acp_types::v1;
+use serde_json::value::RawValue;
+
+use crate::{Agent, Context, Error, Handshake, OptionChange, Result, Setup, Turn};
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
+/// An [`Agent::Session`].
+pub(crate) type State = Arc<dyn Any + Send + Sync>;
+
+/// A handler that takes a context `C` and a request `R`.
+pub(crate) type Route<C, R, T> = Arc<dyn Fn(C, R) -> BoxFuture<'static, T> + Send + Sync>;
+
+/// Decodes an extension request on the reader, and gives the future that answers it.
+pub(crate) type RequestRoute = Arc<
+    dyn Fn(Context, &IncomingRequest<'_>) -> Result<BoxFuture<'static, Box<RawValue>>>
+        + Send
+        + Sync,
+>;
+
+pub(crate) type NotificationRoute =
+    Arc<dyn Fn(Context, &IncomingNotification<'_>) -> Result<BoxFuture<'static, ()>> + Send + Sync>;
+
+pub(crate) type InitializeHook = Arc<dyn Fn(&mut Handshake<'_>) + Send + Sync>;
+pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// Everything that a [`Server`](crate::Server) was told. Capabilities are read off this.
+#[derive(Clone)]
+pub(crate) struct Routes {
+    pub(crate) info: v1::Implementation,
+    pub(crate) agent: Arc<dyn AnyAgent>,
+    pub(crate) new: Route<Setup, v1::NewSessionRequest, State>,
+    pub(crate) optional: Optional,
+    pub(crate) accepts: Accepts,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Optional {
+    pub(crate) load: Option<Route<Setup, v1::LoadSessionRequest, State>>,
+    pub(crate) resume: Option<Route<Setup, v1::ResumeSessionRequest, State>>,
+    pub(crate) close: Option<Route<State, v1::CloseSessionRequest, v1::CloseSessionResponse>>,
+    pub(crate) list: Option<Route<Context, v1::ListSessionsRequest, v1::ListSessionsResponse>>,
+    pub(crate) delete: Option<Route<Context, v1::DeleteSessionRequest, v1::DeleteSessionResponse>>,
+    pub(crate) sign_in: Option<SignIn>,
+    pub(crate) logout: Option<Route<Context, v1::LogoutRequest, v1::LogoutResponse>>,
+    pub(crate) requests: HashMap<&'static str, Guarded<RequestRoute>>,
+    pub(crate) notifications: HashMap<&'static str, Guarded<NotificationRoute>>,
+    pub(crate) on_initialize: Option<InitializeHook>,
+    pub(crate) on_error: Option<ErrorHook>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SignIn {
+    pub(crate) methods: Vec<v1::AuthMethod>,
+    pub(crate) has_credentials: Arc<dyn Fn() -> bool + Send + Sync>,
+    pub(crate) authenticate: Route<Context, v1::AuthenticateRequest, v1::AuthenticateResponse>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Guarded<R> {
+    pub(crate) route: R,
+    pub(crate) needs_sign_in: bool,
+}
+
+/// The optional parts of requests that the agent takes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Accepts {
+    pub(crate) images: bool,
+    pub(crate) audio: bool,
+    pub(crate) embedded_context: bool,
+    pub(crate) mcp_http: bool,
+    pub(crate) mcp_sse: bool,
+    pub(crate) additional_directories: bool,
+    pub(crate) system_prompt: bool,
+    pub(crate) system_prompt_override: bool,
+}
+
+/// The methods of [`Agent`] that borrow a session's state.
+pub(crate) trait AnyAgent: Send + Sync {
+    fn run_turn<'a>(
+        &'a self,
+        state: &'a State,
+        turn: Turn,
+        request: v1::PromptRequest,
+    ) -> BoxFuture<'a, v1::PromptResponse>;
+
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> BoxFuture<'a, ()>;
+}
+
+impl<A: Agent> AnyAgent for A {
+    fn run_turn<'a>(
+        &'a self,
+        state: &'a State,
+        turn: Turn,
+        request: v1::PromptRequest,
+    ) -> BoxFuture<'a, v1::PromptResponse> {
+        self.prompt(typed::<A>(state), turn, request)
+    }
+
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> BoxFuture<'a, ()> {
+        self.set_option(typed::<A>(state), change)
+    }
+}
+
+pub(crate) fn typed<A: Agent>(state: &State) -> &A::Session {
+    let state = state.downcast_ref();
+    state.expect("every route of a server makes its own agent's state")
+}
+
+pub(crate) fn new_session(agent: &Arc<impl Agent>) -> Route<Setup, v1::NewSessionRequest, State> {
+    route(agent, |agent, setup, request| async move {
+        Ok(Arc::new(agent.new_session(setup, request).await?) as State)
+    })
+}
+
+/// Makes a route of a handler that takes a clone of `owner`.
+pub(crate) fn route<O, C, R, T, F>(owner: &O, handler: fn(O, C, R) -> F) -> Route<C, R, T>
+where
+    O: Clone + Send + Sync + 'static,
+    C: 'static,
+    R: 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let owner = owner.clone();
+    Arc::new(move |context, request| Box::pin(handler(owner.clone(), context, request)))
+}

@@ -1,0 +1,304 @@
+//! Registration, and the life of one connection.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use acp_peer::Transport;
+use acp_types::{Notification, Request, v1};
+use serde_json::value::to_raw_value;
+
+use crate::routes::{Accepts, Guarded, Optional, Routes, SignIn, State};
+use crate::routes::{NotificationRoute, RequestRoute, new_session, route, typed};
+use crate::{
+    Agent, Authenticate, CloseSession, DeleteSession, Error, Extension, ExtensionNotification,
+    Handshake, Limits, ListSessions, LoadSession, Logout, ResumeSession, dispatch,
+};
+
+/// Serves an [`Agent`] to a client.
+///
+/// The server advertises exactly what is registered here. Before any handler runs, it gives the
+/// protocol's error to a request that comes before `initialize` or sign-in, names an unknown
+/// session, mode or option, has a relative path, or uses anything that was not advertised.
+///
+/// ```no_run
+/// # use acp_agent::{Agent, LoadSession, Server, Transport, v1};
+/// # async fn run(agent: impl LoadSession) -> std::io::Result<()> {
+/// Server::new(v1::Implementation::new("my-agent", "1.0.0"), agent)
+///     .load_session() // compiles only if the agent implements `LoadSession`
+///     .accept_images()
+///     .serve(Transport::stdio()?)
+///     .await
+/// # }
+/// ```
+///
+/// To serve several connections with one agent, clone the server. Each connection has its own
+/// sessions and its own sign-in.
+#[must_use = "a server does nothing until `serve` is awaited"]
+pub struct Server<A> {
+    pub(crate) agent: Arc<A>,
+    pub(crate) routes: Routes,
+    limits: Limits,
+}
+
+impl<A: Agent> Server<A> {
+    /// A server that offers the baseline: new sessions, prompts of text and links, cancellation,
+    /// and stdio MCP servers.
+    pub fn new(info: v1::Implementation, agent: A) -> Self {
+        let agent = Arc::new(agent);
+        let routes = Routes {
+            info,
+            agent: agent.clone(),
+            new: new_session(&agent),
+            optional: Optional::default(),
+            accepts: Accepts::default(),
+        };
+        let limits = Limits::default();
+        Self {
+            agent,
+            routes,
+            limits,
+        }
+    }
+
+    /// Serves `session/load`.
+    pub fn load_session(mut self) -> Self
+    where
+        A: LoadSession,
+    {
+        self.routes.optional.load = Some(route(&self.agent, |agent, setup, request| async move {
+            Ok(Arc::new(agent.load_session(setup, request).await?) as State)
+        }));
+        self
+    }
+
+    /// Serves `session/resume`.
+    pub fn resume_session(mut self) -> Self
+    where
+        A: ResumeSession,
+    {
+        let resume = route(&self.agent, |agent, setup, request| async move {
+            Ok(Arc::new(agent.resume_session(setup, request).await?) as State)
+        });
+        self.routes.optional.resume = Some(resume);
+        self
+    }
+
+    /// Serves `session/list`.
+    pub fn list_sessions(mut self) -> Self
+    where
+        A: ListSessions,
+    {
+        self.routes.optional.list = Some(route(&self.agent, |agent, cx, request| async move {
+            agent.list_sessions(cx, request).await
+        }));
+        self
+    }
+
+    /// Serves `session/close`.
+    pub fn close_session(mut self) -> Self
+    where
+        A: CloseSession,
+    {
+        self.routes.optional.close = Some(route(&self.agent, |agent, state, request| async move {
+            agent.close_session(typed::<A>(&state), request).await
+        }));
+        self
+    }
+
+    /// Serves `session/delete`.
+    pub fn delete_session(mut self) -> Self
+    where
+        A: DeleteSession,
+    {
+        self.routes.optional.delete = Some(route(&self.agent, |agent, cx, request| async move {
+            agent.delete_session(cx, request).await
+        }));
+        self
+    }
+
+    /// Lists the agent's sign-in methods, serves `authenticate`, and requires a sign-in.
+    ///
+    /// # Panics
+    ///
+    /// If two methods share an id.
+    pub fn authenticate(mut self) -> Self
+    where
+        A: Authenticate,
+    {
+        let methods = self.agent.auth_methods();
+        dispatch::assert_distinct(&methods);
+        let agent = self.agent.clone();
+        self.routes.optional.sign_in = Some(SignIn {
+            methods,
+            has_credentials: Arc::new(move || agent.has_credentials()),
+            authenticate: route(&self.agent, |agent, cx, request| async move {
+                agent.authenticate(cx, request).await
+            }),
+        });
+        self
+    }
+
+    /// Serves `logout`, and implies [`authenticate`](Self::authenticate).
+    pub fn logout(mut self) -> Self
+    where
+        A: Logout,
+    {
+        self.routes.optional.logout = Some(route(&self.agent, |agent, cx, request| async move {
+            agent.logout(cx, request).await
+        }));
+        self.authenticate()
+    }
+
+    /// Serves the extension request `R`.
+    ///
+    /// # Panics
+    ///
+    /// If its method does not start with `_`.
+    pub fn extension<R: Request>(mut self) -> Self
+    where
+        A: Extension<R>,
+    {
+        assert_extension(R::METHOD);
+        let agent = self.agent.clone();
+        let route: RequestRoute = Arc::new(move |cx, request| {
+            let (agent, request) = (agent.clone(), request.params::<R>()?);
+            Ok(Box::pin(async move {
+                Ok(to_raw_value(&agent.handle(cx, request).await?)?)
+            }))
+        });
+        let guarded = Guarded {
+            route,
+            needs_sign_in: A::NEEDS_SIGN_IN,
+        };
+        self.routes.optional.requests.insert(R::METHOD, guarded);
+        self
+    }
+
+    /// Takes the extension notification `N`.
+    ///
+    /// # Panics
+    ///
+    /// If its method does not start with `_`.
+    pub fn extension_notification<N: Notification>(mut self) -> Self
+    where
+        A: ExtensionNotification<N>,
+    {
+        assert_extension(N::METHOD);
+        let agent = self.agent.clone();
+        let route: NotificationRoute = Arc::new(move |cx, note| {
+            let (agent, note) = (agent.clone(), note.params::<N>()?);
+            Ok(Box::pin(async move { agent.notified(cx, note).await }))
+        });
+        let guarded = Guarded {
+            route,
+            needs_sign_in: A::NEEDS_SIGN_IN,
+        };
+        let notifications = &mut self.routes.optional.notifications;
+        notifications.insert(N::METHOD, guarded);
+        self
+    }
+
+    /// Takes images in prompts.
+    pub fn accept_images(mut self) -> Self {
+        self.routes.accepts.images = true;
+        self
+    }
+
+    /// Takes audio in prompts.
+    pub fn accept_audio(mut self) -> Self {
+        self.routes.accepts.audio = true;
+        self
+    }
+
+    /// Takes embedded resources, such as the text of a mentioned file, in prompts.
+    pub fn accept_embedded_context(mut self) -> Self {
+        self.routes.accepts.embedded_context = true;
+        self
+    }
+
+    /// Takes MCP servers over HTTP, as a new agent that uses MCP should.
+    pub fn accept_mcp_http(mut self) -> Self {
+        self.routes.accepts.mcp_http = true;
+        self
+    }
+
+    /// Takes MCP servers over server-sent events.
+    pub fn accept_mcp_sse(mut self) -> Self {
+        self.routes.accepts.mcp_sse = true;
+        self
+    }
+
+    /// Takes workspace folders beside a session's `cwd`.
+    pub fn accept_additional_directories(mut self) -> Self {
+        self.routes.accepts.additional_directories = true;
+        self
+    }
+
+    /// Takes a system prompt to append to the agent's own.
+    pub fn accept_system_prompt(mut self) -> Self {
+        self.routes.accepts.system_prompt = true;
+        self
+    }
+
+    /// Takes a system prompt to append to the agent's own, or to replace it.
+    pub fn accept_system_prompt_override(mut self) -> Self {
+        self.routes.accepts.system_prompt_override = true;
+        self.accept_system_prompt()
+    }
+
+    /// Calls `hook` on `initialize`, to read the client's offer and add `_meta` to the answer. No
+    /// other message is read meanwhile, so it must not block.
+    pub fn on_initialize(
+        mut self,
+        hook: impl Fn(&mut Handshake<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.routes.optional.on_initialize = Some(Arc::new(hook));
+        self
+    }
+
+    /// Calls `hook` when a request fails, with the cause that the client does not get to see.
+    pub fn on_error(mut self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.routes.optional.on_error = Some(Arc::new(hook));
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Serves one client until it hangs up, then closes its sessions. Dropping the future ends the
+    /// connection too.
+    ///
+    /// Fails only if reading or writing does, for another reason than the client having gone.
+    pub async fn serve(self, transport: Transport) -> io::Result<()> {
+        dispatch::serve(self.routes, self.limits, transport).await
+    }
+}
+
+fn assert_extension(method: &str) {
+    assert!(
+        method.starts_with('_'),
+        "the extension method `{method}` must start with `_`"
+    );
+}
+
+impl<A> Clone for Server<A> {
+    fn clone(&self) -> Self {
+        Self {
+            agent: self.agent.clone(),
+            routes: self.routes.clone(),
+            limits: self.limits.clone(),
+        }
+    }
+}
+
+impl<A> fmt::Debug for Server<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("info", &self.routes.info)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}

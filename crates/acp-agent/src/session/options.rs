@@ -1,0 +1,167 @@
+//! A session's modes and options, as one list. No I/O.
+//!
+//! The protocol has two routes to a mode: `modes`, and a select option of category `mode`. Only
+//! the option is kept, and `modes` is derived from it, so the two cannot disagree.
+
+use std::collections::HashSet;
+
+use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Default)]
+pub(super) struct Options {
+    list: Vec<SessionConfigOption>,
+    /// The mode option came from `set_modes`, so a new list without one keeps it.
+    separate_modes: bool,
+    pub(super) audience: Audience,
+}
+
+/// What the client has been told, which decides how it hears of a change.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Audience {
+    /// The response that opens the session will carry the state.
+    #[default]
+    NotYet,
+    Options,
+    OptionsAndModes,
+    /// The client only watches, so it sees each select's current value alone.
+    Subagent,
+}
+
+impl Options {
+    pub(super) fn of_subagent() -> Self {
+        Self {
+            audience: Audience::Subagent,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn list(&self) -> &[SessionConfigOption] {
+        &self.list
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<&SessionConfigOption> {
+        self.list.iter().find(|option| option.id == id)
+    }
+
+    pub(super) fn mode_option(&self) -> Option<&SessionConfigOption> {
+        self.list.iter().find(|option| is_mode(option))
+    }
+
+    pub(super) fn mode(&self) -> Option<v1::SessionModeId> {
+        let select = as_select(self.mode_option()?)?;
+        Some(select.current_value.as_str().into())
+    }
+
+    pub(super) fn modes(&self) -> Option<v1::SessionModeState> {
+        let option = self.mode_option()?;
+        let modes = as_select(option)?.options.iter().map(|value| {
+            let mut mode = v1::SessionMode::new(value.value.as_str(), &value.name);
+            mode.description = value.description.clone();
+            mode.meta = value.meta.clone();
+            mode
+        });
+        let mut state = v1::SessionModeState::new(self.mode()?, modes);
+        state.meta = option.meta.clone();
+        Some(state)
+    }
+
+    pub(super) fn replace(&mut self, mut list: Vec<SessionConfigOption>) -> Result<()> {
+        let keeps_modes = self.separate_modes && !list.iter().any(is_mode);
+        if keeps_modes {
+            list.splice(0..0, self.mode_option().cloned());
+        }
+        validate(&list)?;
+        self.separate_modes &= keeps_modes || list.iter().any(|o| self.is_mode_option(o));
+        self.list = list;
+        Ok(())
+    }
+
+    fn is_mode_option(&self, option: &SessionConfigOption) -> bool {
+        self.mode_option().is_some_and(|mode| mode.id == option.id)
+    }
+
+    pub(super) fn replace_modes(&mut self, modes: v1::SessionModeState) -> Result<()> {
+        let values = modes.available_modes.into_iter().map(|mode| {
+            let mut value = v1::SessionConfigSelectOption::new(mode.id.as_str(), mode.name);
+            value.description = mode.description;
+            value.meta = mode.meta;
+            value
+        });
+        let (current, values) = (modes.current_mode_id.as_str(), Vec::from_iter(values));
+        let mut fresh = SessionConfigOption::select("mode", "Mode", current, values)
+            .category(SessionConfigOptionCategory::Mode);
+        fresh.meta = modes.meta;
+
+        let mut list = self.list.clone();
+        match list.iter_mut().find(|option| is_mode(option)) {
+            Some(option) => (option.kind, option.meta) = (fresh.kind, fresh.meta),
+            None => list.insert(0, fresh),
+        }
+        validate(&list)?;
+        (self.list, self.separate_modes) = (list, true);
+        Ok(())
+    }
+
+    /// Gives an option a value. Returns false if either is not listed.
+    pub(super) fn set(&mut self, id: &str, value: v1::SessionConfigOptionValue) -> bool {
+        let option = self.list.iter_mut().find(|option| option.id == id);
+        option.is_some_and(|option| option.set(value))
+    }
+
+    /// The full list, as this client may see it.
+    pub(super) fn shown(&self, client: &v1::ClientCapabilities) -> Vec<SessionConfigOption> {
+        let visible = self.list.iter().filter(|option| is_visible(option, client));
+        let mut shown: Vec<_> = visible.cloned().collect();
+        if self.audience == Audience::Subagent {
+            for option in &mut shown {
+                if let SessionConfigKind::Select(select) = &mut option.kind {
+                    let current = select.options.iter();
+                    let current = current.filter(|value| value.value == select.current_value);
+                    select.options = Vec::from_iter(current.cloned()).into();
+                }
+            }
+        }
+        shown
+    }
+}
+
+pub(super) fn is_visible(option: &SessionConfigOption, client: &v1::ClientCapabilities) -> bool {
+    let offer = client.session.as_ref();
+    let offer = offer.and_then(|session| session.config_options.as_ref());
+    let booleans = offer.is_some_and(|options| options.boolean.is_some());
+    booleans || !matches!(option.kind, SessionConfigKind::Boolean(_))
+}
+
+fn as_select(option: &SessionConfigOption) -> Option<&v1::SessionConfigSelect> {
+    match &option.kind {
+        SessionConfigKind::Select(select) => Some(select),
+        _ => None,
+    }
+}
+
+fn is_mode(option: &SessionConfigOption) -> bool {
+    option.category == Some(SessionConfigOptionCategory::Mode) && as_select(option).is_some()
+}
+
+fn validate(list: &[SessionConfigOption]) -> Result<()> {
+    let mut ids = HashSet::new();
+    for option in list {
+        let fault = |what| Err(Error::misuse(format!("The option `{}` {what}", option.id)));
+        if !ids.insert(&option.id) {
+            return fault("is listed twice");
+        }
+        let Some(select) = as_select(option) else {
+            continue;
+        };
+        let mut values = HashSet::new();
+        if !select.options.iter().all(|it| values.insert(&it.value)) {
+            return fault("lists a value twice");
+        }
+        if !values.contains(&select.current_value) {
+            return fault("does not list its current value");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! What a handler gets while it opens a session.
+
+use std::fmt;
+use std::sync::Arc;
+
+use acp_types::v1;
+
+use crate::unwind::Lock;
+use crate::{Accepted, Context, Elicitation, Result, SessionHandle};
+
+/// Which request opens a session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Opening {
+    New,
+    Load,
+    Resume,
+}
+
+/// A session that is being opened.
+///
+/// Modes and options set on [`session`](Self::session) go into the response. Updates sent through
+/// it are held until the response has gone; in a load, until just before that. A load's history
+/// goes through [`replay`](Self::replay), which is never held.
+#[derive(Clone)]
+pub struct Setup(Arc<Shared>);
+
+struct Shared {
+    opening: Opening,
+    context: Context,
+    session: SessionHandle,
+    meta: Lock<Option<v1::Meta>>,
+}
+
+impl Setup {
+    pub(crate) fn new(opening: Opening, context: Context, session: SessionHandle) -> Self {
+        Self(Arc::new(Shared {
+            opening,
+            context,
+            session,
+            meta: Lock::default(),
+        }))
+    }
+
+    /// The session's handle. Keep a clone to send updates between turns.
+    pub fn session(&self) -> &SessionHandle {
+        &self.0.session
+    }
+
+    /// Whether this is an earlier session being loaded or resumed.
+    pub fn is_restored(&self) -> bool {
+        self.0.opening != Opening::New
+    }
+
+    /// Gives a new session a wrapped runtime's own id, in place of a UUID. No other session may
+    /// ever have had it.
+    ///
+    /// Call it before sending an update or reading the id, since either fixes the id.
+    pub fn set_id(&self, id: impl Into<v1::SessionId>) -> Result<()> {
+        self.session().set_id(id.into())
+    }
+
+    /// Sets the response's `_meta`. Keep credentials out of it.
+    pub fn set_meta(&self, meta: v1::Meta) {
+        *self.0.meta.lock() = Some(meta);
+    }
+
+    /// Sends one entry of the session's history, if this is a load, and otherwise nothing.
+    ///
+    /// Notices, terminals and whatever this client does not support are left out.
+    pub async fn replay(&self, update: impl Into<v1::SessionUpdate>) -> Result<()> {
+        self.replay_in(self.session().id(), update).await
+    }
+
+    /// Like [`replay`](Self::replay), for the history of a subagent. Replay its announcement on its
+    /// parent first, keep ids and order as they were, and say so where history is missing.
+    pub async fn replay_in(
+        &self,
+        session: &v1::SessionId,
+        update: impl Into<v1::SessionUpdate>,
+    ) -> Result<()> {
+        match self.0.opening {
+            Opening::Load => self.session().replay(session, update.into(), None).await,
+            Opening::New | Opening::Resume => Ok(()),
+        }
+    }
+
+    /// Asks the user something before the session opens. See [`Elicitation`].
+    pub async fn elicit(&self, elicitation: Elicitation) -> Result<Accepted> {
+        self.0.context.elicit(elicitation).await
+    }
+
+    pub(crate) fn opening(&self) -> Opening {
+        self.0.opening
+    }
+
+    pub(crate) fn take_meta(&self) -> Option<v1::Meta> {
+        self.0.meta.lock().take()
+    }
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Setup")
+            .field("opening", &self.0.opening)
+            .field("session", self.session())
+            .finish_non_exhaustive()
+    }
+}

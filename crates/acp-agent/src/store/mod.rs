@@ -1,0 +1,178 @@
+//! Sessions that outlive the process: one append-only file of JSON lines each.
+
+mod file;
+mod format;
+mod journal;
+mod listing;
+mod open;
+mod reader;
+mod saved;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use acp_types::v1;
+use uuid::Uuid;
+
+use self::file::LockedFile;
+pub use self::saved::Saved;
+use crate::routes::route;
+use crate::unwind::Lock;
+use crate::{Agent, Error, Result, Server};
+
+const EXTENSION: &str = ".jsonl";
+
+/// A folder of sessions. [`Server::store`] gives an agent load, resume, list and delete with it.
+///
+/// ```no_run
+/// use acp_agent::*;
+///
+/// struct Counter;
+///
+/// #[async_trait]
+/// impl Agent for Counter {
+///     type Session = Saved<String>;
+///
+///     // Also runs on load and resume, when the list comes back as it was left.
+///     async fn new_session(&self, setup: Setup, _: v1::NewSessionRequest) -> Result<Self::Session> {
+///         setup.saved("prompts")
+///     }
+///
+///     async fn prompt(
+///         &self,
+///         prompts: &Self::Session,
+///         turn: Turn,
+///         request: v1::PromptRequest,
+///     ) -> Result<v1::PromptResponse> {
+///         prompts.push(request.text())?;
+///         turn.say(format!("That was prompt {}.", prompts.len())).await?;
+///         Ok(v1::StopReason::EndTurn.into())
+///     }
+/// }
+///
+/// # async fn run() -> std::io::Result<()> {
+/// Server::new(v1::Implementation::new("counter", "1.0.0"), Counter)
+///     .store(FileStore::open("/var/lib/counter/sessions")?)
+///     .serve(Transport::stdio()?)
+///     .await
+/// # }
+/// ```
+///
+/// A turn is on disk before its response is sent. If that fails, the response is an error, and
+/// what was not written is tried again. An open session holds one file descriptor, and a lock that
+/// keeps other processes from loading or deleting it. The store belongs to one user.
+///
+/// # Format
+///
+/// A session's file is named for a hash of its id. Only its owner can read it. Each line is one of:
+///
+/// | Line | Holds |
+/// | --- | --- |
+/// | `{"format":1,"sessionId":…,"cwd":…}` | The summary, with `additionalDirectories`, `title` and the values of `options` if there are any. It is the first line and recurs; the last counts. |
+/// | `{"sent":…}` | The params of a `session/update` to replay. A prompt is kept as user chunks. |
+/// | `{"saved":NAME,"add":[…]}` | Values added to a [`Saved`] list; with `"clear":true`, they replace it. |
+///
+/// Other objects are skipped, and a torn last line is dropped. Any other damage fails the load with
+/// the line's number, and changes nothing. MCP servers and system prompts are not stored.
+#[derive(Clone)]
+pub struct FileStore {
+    folder: Arc<Path>,
+    page_size: usize,
+    last_scan: Arc<Lock<Option<Arc<[listing::Key]>>>>,
+}
+
+impl FileStore {
+    /// Uses `folder`, and creates it, private to this user, if it is missing.
+    pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        file::create_private_folder(&folder).map_err(|error| {
+            let message = format!("cannot keep sessions in {}: {error}", folder.display());
+            io::Error::new(error.kind(), message)
+        })?;
+        Ok(Self {
+            folder: folder.into(),
+            page_size: 100,
+            last_scan: Arc::default(),
+        })
+    }
+
+    /// Sets how many sessions a page of `session/list` has, in place of 100. It has at least one.
+    #[must_use]
+    pub fn page_size(mut self, sessions: usize) -> Self {
+        self.page_size = sessions.max(1);
+        self
+    }
+
+    fn path_of(&self, name: Uuid) -> PathBuf {
+        self.folder.join(format!("{name}{EXTENSION}"))
+    }
+
+    /// Opens and locks a session's file, if there is one.
+    fn lock(&self, id: &v1::SessionId) -> Result<Option<LockedFile>> {
+        match LockedFile::open(&self.path_of(name_of(id))) {
+            Ok(file) => Ok(Some(file)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Error::failed(
+                "The session is open in another window or process; close it there first",
+            )),
+            Err(error) => Err(reader::cannot_read(error)),
+        }
+    }
+
+    fn delete(&self, id: &v1::SessionId) -> Result<v1::DeleteSessionResponse> {
+        let deleted = self.lock(id)?.map_or(Ok(()), |file| file.delete());
+        deleted.map_err(|error| failure("delete the session", error))?;
+        Ok(v1::DeleteSessionResponse::new())
+    }
+}
+
+impl fmt::Debug for FileStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileStore")
+            .field("folder", &self.folder)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<A: Agent> Server<A> {
+    /// Keeps every session in `store`, and serves load, resume, list and delete from it.
+    ///
+    /// A load or a resume calls [`Agent::new_session`] with the request's folders, MCP servers and
+    /// system prompt, and with [`Setup::is_restored`](crate::Setup::is_restored) true. Then each
+    /// stored value of a mode or option that the session still lists is set again, through
+    /// [`Agent::set_option`].
+    pub fn store(mut self, store: FileStore) -> Self {
+        let opener = open::Opener::new(store.clone(), &self.agent);
+        self.routes.new = route(&opener, open::Opener::create);
+        let optional = &mut self.routes.optional;
+        optional.load = Some(route(&opener, open::Opener::load));
+        optional.resume = Some(route(&opener, open::Opener::resume));
+        optional.list = Some(route(&store, |store, _, request| {
+            blocking(move || store.list(&request))
+        }));
+        optional.delete = Some(route(
+            &store,
+            |store, _, request: v1::DeleteSessionRequest| {
+                blocking(move || store.delete(&request.session_id))
+            },
+        ));
+        self
+    }
+}
+
+/// An id is the client's or a runtime's text, so it is hashed and never used as a path.
+fn name_of(id: &v1::SessionId) -> Uuid {
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, id.as_str().as_bytes())
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// The system's own words for an error hold no path, so the user may read them.
+fn failure(action: &str, error: io::Error) -> Error {
+    Error::failed(format!("Cannot {action}: {error}"))
+}

@@ -1,0 +1,55 @@
+//! The client's files, unsaved edits included.
+
+use std::path::Path;
+
+use acp_types::v1;
+
+use super::Turn;
+use crate::{Error, Result};
+
+impl Turn {
+    /// Reads a file through the client. A relative path is resolved against the session's `cwd`.
+    pub async fn read_text_file(&self, path: impl AsRef<Path>) -> Result<String> {
+        let request = v1::ReadTextFileRequest::new(self.session().id().clone(), path.as_ref());
+        Ok(self.read_text_file_with(request).await?.content)
+    }
+
+    /// Like [`read_text_file`](Self::read_text_file), with a range of lines or `_meta`.
+    pub async fn read_text_file_with(
+        &self,
+        mut request: v1::ReadTextFileRequest,
+    ) -> Result<v1::ReadTextFileResponse> {
+        let session = self.session();
+        let offered = session.client().capabilities().fs.read_text_file;
+        Error::unless(offered, "reading files")?;
+        request.session_id = session.id().clone();
+        request.path = session.resolve(request.path);
+        request.line = request.line.map(|line| line.max(1));
+        self.call(request).await
+    }
+
+    /// Writes a whole file through the client. Ask first, with
+    /// [`ToolHandle::ask`](crate::ToolHandle::ask), unless the user's mode says otherwise.
+    pub async fn write_text_file(
+        &self,
+        path: impl AsRef<Path>,
+        content: impl Into<String>,
+    ) -> Result<()> {
+        let id = self.session().id().clone();
+        let request = v1::WriteTextFileRequest::new(id, path.as_ref(), content.into());
+        self.write_text_file_with(request).await.map(drop)
+    }
+
+    /// Like [`write_text_file`](Self::write_text_file), with `_meta`.
+    pub async fn write_text_file_with(
+        &self,
+        mut request: v1::WriteTextFileRequest,
+    ) -> Result<v1::WriteTextFileResponse> {
+        let session = self.session();
+        let offered = session.client().capabilities().fs.write_text_file;
+        Error::unless(offered, "writing files")?;
+        request.session_id = session.id().clone();
+        request.path = session.resolve(request.path);
+        self.call(request).await
+    }
+}
