@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Probe;
+use super::{Probe, config};
 use crate::{
     Error,
     agent_suite::{
@@ -11,7 +11,6 @@ use crate::{
         judge::{Exchange, SIGN_IN_NEEDED},
         run::Run,
         session::Session,
-        target::Instance,
     },
 };
 
@@ -19,7 +18,6 @@ pub(super) static FIRST_TURN: Probe = Probe {
     name: "initialize, a session and a turn",
     offer: None,
     rules: &[
-        "stdio.offered",
         "init.respond",
         "init.version-echo",
         "auth.required-code",
@@ -56,6 +54,9 @@ async fn first_turn(run: &mut Run) -> Step {
 
     let turn = run.plain_turn(&session).await.blame("prompt.text")?;
     if !turn.succeeded() {
+        if !turn.needs_sign_in() && config::lacks_default(run, &session, &turn).await? {
+            return Err(stuck(run, &turn, &methods));
+        }
         // Any other error may be the model's or the network's.
         if turn.faults_the_request() {
             run.ledger
@@ -63,7 +64,11 @@ async fn first_turn(run: &mut Run) -> Step {
         }
         return Err(stuck(run, &turn, &methods));
     }
-    judge_defaults(run, &setup, &turn);
+    if config::items(&setup.result()["configOptions"]).is_empty() {
+        run.ledger.not_applicable("config.default", "the agent returns no `configOptions`");
+    } else {
+        run.pass("config.default", &turn.response);
+    }
     run.memory.conversation = Some(run.past(&session, &turn));
     Ok(())
 }
@@ -72,12 +77,6 @@ async fn initialize(run: &mut Run) -> Step<Exchange> {
     run.launch(Offer::Everything).await?;
     let params = Offer::Everything.params();
     let answer = run.call("initialize", params).await.blame("init.respond")?;
-    if matches!(run.link().instance, Instance::Process(_)) {
-        run.ledger.pass("stdio.offered");
-    } else {
-        run.ledger
-            .not_exercised("stdio.offered", "the agent was not started as a command");
-    }
     if !run.require_success("init.respond", &answer, "`initialize`") {
         return Err(Halt::Abort(format!(
             "`initialize` got {}",
@@ -166,24 +165,3 @@ fn stuck(run: &mut Run, exchange: &Exchange, methods: &[String]) -> Halt {
     })
 }
 
-/// The turn ran with every option untouched.
-fn judge_defaults(run: &mut Run, setup: &Exchange, turn: &Exchange) {
-    let options = setup.result()["configOptions"].as_array();
-    let Some(options) = options.filter(|options| !options.is_empty()) else {
-        return run
-            .ledger
-            .not_applicable("config.default", "the agent returns no `configOptions`");
-    };
-    // A missing value fails the schema, and an unlisted one has a rule of its own.
-    let lists_no_values =
-        |option: &Value| option["options"] == json!([]) && option["currentValue"] == "";
-    let fault = options.iter().position(lists_no_values).map(|index| {
-        let finding = setup.finding("an option has neither a current value nor any to choose from");
-        finding
-            .path(format!("$.result.configOptions[{index}].currentValue"))
-            .expected("a default value")
-    });
-    if !setup.response.frame.is_blamed() {
-        run.judge("config.default", &turn.response, fault);
-    }
-}

@@ -134,6 +134,23 @@ pub(super) async fn set_mid_turn(run: &mut Run, session: &Session) -> Step {
     Ok(())
 }
 
+/// Finds out whether `turn` failed for want of a default: it did if it works once an option that
+/// has no listed value is given one.
+pub(super) async fn lacks_default(run: &mut Run, session: &Session, turn: &Exchange) -> Step<bool> {
+    let mut options = items(&session.setup.result()["configOptions"]).iter();
+    let unset = options.find(|option| !is_settable(option, &option["currentValue"]));
+    let Some((option, value)) = unset.and_then(|option| Some((option, other_value(option)?))) else {
+        return Ok(false);
+    };
+    run.call("session/set_config_option", set_params(session, option, &value)).await?;
+    let cured = run.plain_turn(session).await?.succeeded();
+    if cured {
+        let finding = turn.finding(format!("a prompt failed until the option {} was set", option["id"]));
+        run.ledger.fail("config.default", finding.expected("a turn that runs on the defaults"));
+    }
+    Ok(cured)
+}
+
 /// A change may add or remove options. Setting a value to itself changes nothing, so may not.
 async fn keeps_the_list(run: &mut Run, session: &Session, option: &Value) -> Step {
     let answer = set_option(

@@ -110,7 +110,10 @@ pub(crate) static COVERAGE: LazyLock<Coverage> = LazyLock::new(|| {
     let rules = PROBES.iter().flat_map(|probe| probe.rules).copied();
     Coverage {
         checked: rules.collect::<Vec<_>>().leak(),
-        unchecked: &[],
+        unchecked: &[(
+            "stdio.offered",
+            "a command that does not speak over stdio fails `init.respond`, and only its author knows whether it could",
+        )],
     }
 });
 
