@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{ContentBlock, MessageId, SessionId};
+use super::{ContentBlock, MessageId, SessionId, StopReason};
 use crate::{Meta, Patch, RpcError};
 
 bare_object! {
@@ -108,7 +108,7 @@ tagged_union! {
         Unobserved(UnknownStateUpdate) = "unknown",
     }
 
-    /// Why a child stopped. A [`StopReason`](super::StopReason) or an [`RpcError`] converts into it.
+    /// Why a child stopped. A [`StopReason`] or an [`RpcError`] converts into it.
     pub enum IdleStopReason by "stopReason" {
         /// It finished.
         EndTurn(PlainStopReason) = "end_turn" [shared],
@@ -127,8 +127,7 @@ tagged_union! {
 
 from! {
     |error: RpcError| -> IdleStopReason { ErrorStopReason::new().error(error).into() }
-    |reason: super::StopReason| -> IdleStopReason {
-        use super::StopReason;
+    |reason: StopReason| -> IdleStopReason {
         let plain = PlainStopReason::new();
         match reason {
             StopReason::EndTurn => Self::EndTurn(plain),

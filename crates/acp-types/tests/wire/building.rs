@@ -153,8 +153,8 @@ fn messages_are_small_and_cross_threads() {
     }
     // `Meta` is several words bigger where serde_json preserves order.
     let meta = size::<Option<Meta>>();
-    assert!(size::<ContentBlock>() <= 160 + meta);
-    assert!(size::<SessionUpdate>() <= 240 + 3 * meta);
+    assert!(size::<ContentBlock>() <= 128 + 2 * meta);
+    assert!(size::<SessionUpdate>() <= 208 + 4 * meta);
     assert_eq!(size::<Result<(), RpcError>>(), size::<usize>());
     assert_eq!(size::<ErrorCode>(), 4);
 }
