@@ -1,13 +1,122 @@
 //! Drive any agent that speaks the Agent Client Protocol.
+//!
+//! A [`Connector`] starts an agent and gives an [`AgentConnection`]. That opens [`Session`]s, and
+//! a session's [`prompt`](Session::prompt) is a [`Turn`]. What the agent says and asks reaches
+//! your [`Client`], or a stream of [`events`].
+//!
+//! ```no_run
+//! use acp_client::{AgentEntry, Client, Connector, Context, RpcError, async_trait, v1};
+//!
+//! struct Printer;
+//!
+//! #[async_trait]
+//! impl Client for Printer {
+//!     async fn session_update(&self, cx: Context, note: v1::SessionNotification) {
+//!         if let Some(text) = note.update.agent_text().filter(|_| !cx.is_repeat()) {
+//!             print!("{}", text.escape_debug());
+//!         }
+//!     }
+//!
+//!     async fn request_permission(
+//!         &self,
+//!         _: Context,
+//!         request: v1::RequestPermissionRequest,
+//!     ) -> Result<v1::RequestPermissionResponse, RpcError> {
+//!         Ok(match request.option(v1::PermissionOptionKind::RejectOnce) {
+//!             Some(option) => v1::RequestPermissionResponse::selected(&option.option_id),
+//!             None => v1::RequestPermissionResponse::cancelled(),
+//!         })
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let agent = Connector::new(v1::Implementation::new("printer", "1.0.0"), Printer)
+//!     .spawn(AgentEntry::new("gemini").args(["--acp"]))
+//!     .await?;
+//! let session = agent.new_session(v1::NewSessionRequest::new(std::env::current_dir()?)).await?;
+//! session.prompt("What does this project do?").await?;
+//! agent.close().await;
+//! # Ok(()) }
+//! ```
+//!
+//! # What the library sees to
+//!
+//! - **Capabilities cannot lie.** Yours come from what you register. A call that the agent did not
+//!   advertise fails with [`ErrorKind::Unsupported`] and never reaches the wire.
+//! - **Order.** Updates arrive one at a time in the order of the wire, and a turn ends after its
+//!   last. Those that beat the answer to `session/new` are held until it comes.
+//! - **Cancels are never lost.** [`Session::cancel`] cannot pass its prompt, and answers the turn's
+//!   open and later questions. Dropping a [`Turn`] cancels it.
+//! - **No agent outlives the app,** nor does anything that it has started: see [`AgentProcess`].
+//! - **Sessions outlive the agent.** After a crash, the next prompt restarts it and restores the
+//!   session with its mode and options, or fails and says why.
+//! - **Every call ends,** with an [`Error`] that a user can act on, and queues have [`Limits`].
+//!
+//! # Parts to take or leave
+//!
+//! [`AgentEntry`] describes an agent as data, [`LocalFiles`] and [`LocalTerminals`] serve it from
+//! this machine, and [`Conversation`] folds its updates into what a UI shows.
 
-mod process;
-pub use process::*;
-
-mod entry;
-pub use entry::*;
-
-mod local;
-pub use local::*;
-
+mod auth;
+mod client;
+mod closing;
+mod connection;
+mod connector;
+mod context;
 mod conversation;
+mod early;
+mod elicitation;
+mod entry;
+mod error;
+mod events;
+mod files;
+mod form;
+mod gate;
+mod incoming;
+mod lane;
+mod launch;
+mod limits;
+mod local;
+mod opening;
+mod process;
+mod question;
+mod restore;
+mod run;
+mod scope;
+mod session;
+mod settings;
+mod setup;
+mod shared;
+mod steps;
+mod subagent;
+mod table;
+mod terminals;
+mod turn;
+mod turns;
+
+pub use acp_peer::{Direction, Limits as PeerLimits, Transport};
+pub use acp_types::{ErrorCode, Notification, Request, RpcError, v1};
+pub use async_trait::async_trait;
+pub use serde_json;
+
+pub use client::Client;
+pub use connection::AgentConnection;
+pub use connector::Connector;
+pub use context::{Context, ContextKey};
 pub use conversation::*;
+pub use elicitation::Elicitation;
+pub use entry::{AgentEntry, AgentList, EntryError};
+pub use error::{Error, ErrorKind, Result};
+pub use events::{Answers, Event, EventSender, Events, QuestionId, events};
+pub use files::FileSystem;
+pub use gate::Capability;
+pub use launch::AgentCommand;
+pub use limits::Limits;
+pub use local::*;
+pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions, Signal};
+pub use session::Session;
+pub use setup::SkippedMcpServer;
+pub use subagent::Subagent;
+pub use terminals::Terminals;
+pub use turn::{Prompt, Turn};

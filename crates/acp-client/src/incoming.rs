@@ -1,0 +1,147 @@
+//! Dispatch of what the agent sends. All of it runs on the reader, in wire order.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Work};
+use acp_types::{Notification, Request, RpcError, v1};
+
+use crate::run::{Delivery, Run};
+use crate::shared::Shared;
+use crate::steps::Steps;
+use crate::{Context, gate};
+
+pub(crate) struct Incoming {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) run: Arc<Run>,
+    pub(crate) delivery: Arc<Delivery>,
+}
+
+pub(crate) fn method_not_found() -> RpcError {
+    RpcError::method_not_found("The client does not serve this method.")
+}
+
+impl Incoming {
+    fn dispatch(&self, request: &IncomingRequest<'_>) -> Result<Reply, RpcError> {
+        let registry = &self.shared.registry;
+
+        /// Serves a request that needs an open session, and in which `$path` must be absolute.
+        macro_rules! serve {
+            ($service:expr, $method:ident, |$params:ident: $type:ty| $path:expr) => {{
+                let service = $service.clone().ok_or_else(method_not_found)?;
+                let $params: $type = request.params()?;
+                let cx = self.admit(&$params.session_id, $path)?;
+                Reply::future(async move { service.$method(cx, $params).await })
+            }};
+        }
+        macro_rules! terminal {
+            ($method:ident, $type:ty) => {
+                serve!(registry.terminals, $method, |params: $type| None)
+            };
+        }
+
+        Ok(match request.method() {
+            v1::RequestPermissionRequest::METHOD => self.ask_permission(request)?,
+            v1::CreateElicitationRequest::METHOD => self.elicit(request)?,
+            v1::ReadTextFileRequest::METHOD => serve!(
+                registry.file_reader,
+                read_text_file,
+                |params: v1::ReadTextFileRequest| Some(&params.path)
+            ),
+            v1::WriteTextFileRequest::METHOD => serve!(
+                registry.file_writer,
+                write_text_file,
+                |params: v1::WriteTextFileRequest| Some(&params.path)
+            ),
+            v1::CreateTerminalRequest::METHOD => serve!(
+                registry.terminals,
+                create_terminal,
+                |params: v1::CreateTerminalRequest| params.cwd.as_deref()
+            ),
+            v1::TerminalOutputRequest::METHOD => {
+                terminal!(terminal_output, v1::TerminalOutputRequest)
+            }
+            v1::WaitForTerminalExitRequest::METHOD => {
+                terminal!(wait_for_terminal_exit, v1::WaitForTerminalExitRequest)
+            }
+            v1::KillTerminalRequest::METHOD => terminal!(kill_terminal, v1::KillTerminalRequest),
+            v1::ReleaseTerminalRequest::METHOD => {
+                terminal!(release_terminal, v1::ReleaseTerminalRequest)
+            }
+            method => {
+                let serve = registry.requests.get(method).ok_or_else(method_not_found)?;
+                serve(self.run_context(), request)?
+            }
+        })
+    }
+
+    fn admit(&self, id: &v1::SessionId, path: Option<&Path>) -> Result<Context, RpcError> {
+        if path.is_some_and(|path| !gate::is_absolute(path)) {
+            return Err(RpcError::invalid_params("The path must be absolute."));
+        }
+        match self.shared.table().find(&self.run, id) {
+            Some((scope, _)) if !scope.is_ended() => Ok(Context::new(scope)),
+            _ => Err(RpcError::resource_not_found("The session is not open.")
+                .with_data(serde_json::json!({ "sessionId": id }))),
+        }
+    }
+
+    pub(crate) fn run_context(&self) -> Context {
+        Context::new(self.run.scope.clone())
+    }
+
+    pub(crate) fn deliver(&self, call: impl Future<Output = ()> + Send + 'static) -> Work {
+        let delivery = self.delivery.clone();
+        Work::future(async move { delivery.shared.lane.deliver(call).await })
+    }
+
+    fn update(&self, update: v1::SessionNotification, size: usize) -> Work {
+        let limits = &self.shared.registry.limits;
+        let mut table = self.shared.table();
+        let Some(cx) = table.route(&self.run, &update, limits) else {
+            let mut steps = Steps::default();
+            table.hold(&self.run, update, size, limits, &mut steps);
+            drop(table);
+            return steps.into_work(&self.shared, &self.run);
+        };
+        drop(table);
+        let delivery = self.delivery.clone();
+        Work::future(async move {
+            let shared = &delivery.shared;
+            let call = shared
+                .registry
+                .client
+                .session_update(cx.sized(size), update);
+            shared.lane.deliver(call).await;
+        })
+    }
+
+    fn take(&self, note: &IncomingNotification<'_>) -> Result<Work, RpcError> {
+        Ok(match note.method() {
+            v1::SessionNotification::METHOD => self.update(note.params()?, note.size()),
+            v1::CompleteElicitationNotification::METHOD => self.complete(note.params()?),
+            method => match self.shared.registry.notifications.get(method) {
+                Some(take) => self.deliver(take(self.run_context(), note)?),
+                None => Work::done(),
+            },
+        })
+    }
+}
+
+impl Handler for Incoming {
+    fn request(&mut self, request: IncomingRequest<'_>) -> Reply {
+        self.dispatch(&request).unwrap_or_else(Reply::error)
+    }
+
+    fn notification(&mut self, note: IncomingNotification<'_>) -> Work {
+        self.take(&note).unwrap_or_else(|error| {
+            tracing::warn!(method = note.method(), %error, "skipped a malformed notification");
+            Work::done()
+        })
+    }
+
+    fn closing(&mut self) {
+        self.shared
+            .change(|table, steps| table.end_run(&self.run, steps));
+    }
+}
