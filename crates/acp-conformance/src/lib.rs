@@ -20,6 +20,7 @@
 //! ```
 
 mod agent_suite;
+mod attended;
 mod check;
 mod cli;
 mod client_suite;
@@ -41,7 +42,6 @@ pub use agent_suite::*;
 pub use check::Check;
 #[doc(hidden)]
 pub use cli::main;
-pub use client_suite::*;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Frame, Side};
 pub use mock::*;

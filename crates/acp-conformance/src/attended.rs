@@ -1,0 +1,52 @@
+//! What the commands of both suites need of the person who runs them: flags, progress and Ctrl-C.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// The status that shells give to a program ended by Ctrl-C.
+pub(crate) const INTERRUPTED: u8 = 130;
+/// The longest time that a flag takes: a day.
+const MAX_SECONDS: f64 = 86_400.0;
+
+pub(crate) fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = pair.ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub(crate) fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
+    seconds.ok_or("give a number of seconds above 0 and up to 86400, such as 30 or 0.5")
+}
+
+/// Resolves at Ctrl-C, or when a CI system ends the job. It listens from the call on.
+#[cfg(unix)]
+pub(crate) fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+pub(crate) fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}
+
+/// Progress on stderr, drawn only when that is a terminal.
+pub(crate) fn progress_bar(probes: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed:>3} {wide_msg}");
+    let bar = ProgressBar::new(probes as u64).with_style(style.expect("the template is valid"));
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}

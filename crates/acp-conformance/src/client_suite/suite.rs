@@ -1,0 +1,209 @@
+//! Runs the probes, each on fresh runs of the client, and gathers what they find.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use acp_client::Signal;
+use indicatif::ProgressBar;
+use serde_json::Value;
+
+use super::persona::Persona;
+use super::probes::{self, PROBES, Probe};
+use super::run::{Event, Run};
+use super::target::Target;
+use super::trial::Control;
+use crate::fixtures::Fixture;
+use crate::live::Stop;
+use crate::report::{Criteria, Ledger};
+use crate::{Result, Rule, Side};
+
+/// Why a probe could not go on. The rules that it has not decided are not exercised, for this reason.
+pub(super) struct Halt(pub(super) String);
+
+pub(super) type Attempt<T = ()> = std::result::Result<T, Halt>;
+
+impl From<String> for Halt {
+    fn from(reason: String) -> Self {
+        Self(reason)
+    }
+}
+
+impl From<&str> for Halt {
+    fn from(reason: &str) -> Self {
+        Self(reason.into())
+    }
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self(format!("the harness could not set the probe up: {error}"))
+    }
+}
+
+/// What all runs share: the user's choices, and what earlier runs have shown of the client.
+pub(super) struct Settings {
+    pub(super) target: Target,
+    pub(super) criteria: Criteria,
+    pub(super) timeout: Duration,
+    pub(super) startup_timeout: Duration,
+    pub(super) cancel_signal: Option<Signal>,
+    pub(super) fixtures: Vec<Fixture>,
+    pub(super) control: Cell<Option<Control>>,
+    /// Whether the client stays on after its turn.
+    pub(super) lingers: Cell<bool>,
+    /// Whether the report already has a failure that cost a connection.
+    pub(super) has_died: Cell<bool>,
+}
+
+/// What the client does with a plain agent.
+#[derive(Default)]
+pub(super) struct Habits {
+    pub(super) capabilities: Value,
+    pub(super) methods: Vec<String>,
+    /// Whether its command asks for something that an agent need not have, such as an old session.
+    pub(super) has_needs: bool,
+}
+
+impl Habits {
+    pub(super) fn offers(&self, capability: &str) -> bool {
+        let value = capability
+            .split('.')
+            .fold(&self.capabilities, |value, key| &value[key]);
+        value.is_object() || *value == true
+    }
+
+    pub(super) fn calls(&self, method: &str) -> bool {
+        self.methods.iter().any(|called| called == method)
+    }
+}
+
+pub(super) struct Suite {
+    pub(super) settings: Rc<Settings>,
+    pub(super) habits: Habits,
+    pub(super) ledger: Ledger,
+    run: Option<Run>,
+    probe: &'static str,
+    runs: HashMap<&'static str, usize>,
+}
+
+impl Suite {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            settings: Rc::new(settings),
+            habits: Habits::default(),
+            ledger: Ledger::default(),
+            run: None,
+            probe: "plain turn",
+            runs: HashMap::new(),
+        }
+    }
+
+    pub(super) async fn test(&mut self, progress: &ProgressBar) -> Result<()> {
+        let probes = self.selected();
+        progress.set_length(probes.len() as u64 + 1);
+        progress.set_message(self.probe);
+        if !probes::baseline::plain_turn(self).await? {
+            return Ok(());
+        }
+        self.probe = "control";
+        if let Err(Halt(reason)) = probes::baseline::control(self).await {
+            self.ledger.inconclusive(format!(
+                "the client got through one turn, but on its next run {reason}"
+            ));
+            return Ok(());
+        }
+        for probe in probes {
+            progress.inc(1);
+            progress.set_message(probe.name);
+            self.probe = probe.name;
+            if probe.gate.is_empty()
+                || probe
+                    .gate
+                    .iter()
+                    .any(|capability| self.habits.offers(capability))
+            {
+                self.attempt(probe).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn attempt(&mut self, probe: &Probe) {
+        if let Err(Halt(reason)) = (probe.run)(self).await {
+            for rule in probe.rules {
+                self.ledger.not_exercised(rule, reason.clone());
+            }
+        }
+        // A client that is let go in good order gets to show how it closes.
+        if let Some(run) = self
+            .run
+            .as_mut()
+            .filter(|run| run.prompt.is_some() && run.live.is_some())
+        {
+            run.finish().await;
+        }
+        self.close_run().await;
+    }
+
+    /// The probes for the wanted rules. Any probe may provoke a rule that none is made for.
+    fn selected(&self) -> Vec<&'static Probe> {
+        let wants = |id: &str| self.settings.criteria.wants(id);
+        let has_probe = |id| PROBES.iter().any(|probe| probe.rules.contains(&id));
+        let all = Rule::all()
+            .iter()
+            .any(|rule| rule.binds(Side::Client) && wants(rule.id()) && !has_probe(rule.id()));
+        let replays = |probe: &Probe| {
+            probe.name == "fixtures" && probes::fixtures::RULES.iter().any(|rule| wants(rule))
+        };
+        PROBES
+            .iter()
+            .filter(|probe| all || replays(probe) || probe.rules.iter().any(|rule| wants(rule)))
+            .collect()
+    }
+
+    /// Starts the client afresh.
+    pub(super) async fn launch(&mut self, persona: Persona) -> io::Result<&mut Run> {
+        self.close_run().await;
+        let count = self.runs.entry(self.probe).or_default();
+        *count += 1;
+        let name = if *count == 1 {
+            self.probe.into()
+        } else {
+            format!("{} #{count}", self.probe)
+        };
+        Ok(self
+            .run
+            .insert(Run::launch(self.settings.clone(), name, persona).await?))
+    }
+
+    /// Starts the client afresh, and plays the agent until it has sent its prompt.
+    pub(super) async fn start(&mut self, persona: Persona) -> Attempt<&mut Run> {
+        let run = self.launch(persona).await?;
+        let stop = match run.advance(run.settings.startup_timeout).await {
+            Event::Prompt => return Ok(run),
+            Event::Stopped(stop) => stop,
+            Event::Exit | Event::Login(_) => Stop::Closed,
+        };
+        Err(format!("the client sent no prompt: it {}", run.fate(stop).await).into())
+    }
+
+    /// The run that was started last.
+    pub(super) fn current(&mut self) -> &mut Run {
+        self.run
+            .as_mut()
+            .expect("a probe starts a run before it asks for it")
+    }
+
+    pub(super) async fn close_run(&mut self) {
+        if let Some(run) = self.run.take() {
+            self.ledger.merge(run.close().await);
+        }
+    }
+
+    pub(super) fn run_count(&self) -> usize {
+        self.runs.values().sum()
+    }
+}
