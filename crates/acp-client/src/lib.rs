@@ -104,7 +104,10 @@ pub use client::Client;
 pub use connection::AgentConnection;
 pub use connector::Connector;
 pub use context::{Context, ContextKey};
-pub use conversation::*;
+pub use conversation::{
+    Author, CompactionItem, Conversation, ConversationItem, MessageItem, SessionMessageItem,
+    SubagentItem, ToolCallItem,
+};
 pub use elicitation::Elicitation;
 pub use entry::{AgentEntry, AgentList, EntryError};
 pub use error::{Error, ErrorKind, Result};
@@ -113,7 +116,7 @@ pub use files::FileSystem;
 pub use gate::Capability;
 pub use launch::AgentCommand;
 pub use limits::Limits;
-pub use local::*;
+pub use local::{LocalFiles, LocalTerminals};
 pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions, Signal};
 pub use session::Session;
 pub use setup::SkippedMcpServer;
