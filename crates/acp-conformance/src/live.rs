@@ -207,6 +207,7 @@ impl Live {
     /// Closes the target's input, behind what is queued. Its output can still be read.
     pub(crate) fn hang_up(&mut self) {
         self.outbox = None;
+        self.monitor.hung_up();
     }
 
     pub(crate) fn monitor(&self) -> &Monitor {

@@ -62,6 +62,8 @@ pub(super) struct Memory {
     pub(super) secret_planted: bool,
     /// Whether the busy prompt was seen to keep a turn open until it was cancelled.
     pub(super) stays_busy: bool,
+    /// Whether such a turn said nothing, so that waiting for it to speak is a waste of time.
+    pub(super) is_quiet_when_busy: bool,
 }
 
 impl Memory {

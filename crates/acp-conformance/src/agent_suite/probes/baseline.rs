@@ -65,7 +65,8 @@ async fn first_turn(run: &mut Run) -> Step {
         return Err(stuck(run, &turn, &methods));
     }
     if config::items(&setup.result()["configOptions"]).is_empty() {
-        run.ledger.not_applicable("config.default", "the agent returns no `configOptions`");
+        run.ledger
+            .not_applicable("config.default", "the agent returns no `configOptions`");
     } else {
         run.pass("config.default", &turn.response);
     }
@@ -164,4 +165,3 @@ fn stuck(run: &mut Run, exchange: &Exchange, methods: &[String]) -> Halt {
         ),
     })
 }
-

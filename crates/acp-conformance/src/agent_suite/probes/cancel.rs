@@ -254,7 +254,10 @@ async fn keep_busy(run: &mut Run, session: &Session) -> Step<Line> {
     // A busy agent need not say anything.
     let patience = run.settings.patience();
     let is_sign_of_life = |line: &Line| is_history(line, &session.id) || settles(line, &prompt);
-    let _ = run.link().find(&prompt, patience, is_sign_of_life).await;
+    if !run.memory.is_quiet_when_busy {
+        let sign = run.link().find(&prompt, patience, is_sign_of_life).await;
+        run.memory.is_quiet_when_busy = sign.is_err();
+    }
     let served = match run.settle().await {
         Err(Halt::Lost(loss)) if loss.stop == Stop::Timeout => {
             Err(Halt::Lost(loss)).blame("rpc.duplex").after(&prompt)
@@ -277,11 +280,37 @@ async fn expect_end(
 ) -> Step<Exchange> {
     run.link().release();
     let (limit, started) = (run.settings.timeout, Instant::now());
+    // A turn that streams on through two quiet periods was running when the cancel was read.
+    let quiet = run.settings.quiet_period;
+    let mut fence = None;
+    if run
+        .link()
+        .find(prompt, quiet, |line| settles(line, prompt))
+        .await
+        .is_err()
+    {
+        fence = Some(run.settle().await.blame(rule).after(cancel)?.response);
+    }
     let turn = run
         .answer_within(prompt, limit)
         .await
         .blame(rule)
         .after(cancel)?;
+    if let Some(fence) = fence.filter(|_| turn.succeeded() && !turn.was_cancelled()) {
+        let session = prompt.params()["sessionId"].as_str().unwrap_or_default();
+        let mut later = run.link().between(&fence, &turn.response).iter();
+        if later.any(|line| is_history(line, session)) {
+            let message = format!(
+                "the turn streamed on after the agent had read the cancel, and ended with {}",
+                turn.outcome()
+            );
+            let finding = turn.finding(message).frame(&cancel.frame);
+            run.ledger.fail(
+                rule,
+                finding.path("$.result.stopReason").expected("cancelled"),
+            );
+        }
+    }
     if turn.was_cancelled() {
         let (took, allowed) = (started.elapsed(), limit / 3);
         let fault = (took > allowed).then(|| {

@@ -139,14 +139,25 @@ pub(super) async fn set_mid_turn(run: &mut Run, session: &Session) -> Step {
 pub(super) async fn lacks_default(run: &mut Run, session: &Session, turn: &Exchange) -> Step<bool> {
     let mut options = items(&session.setup.result()["configOptions"]).iter();
     let unset = options.find(|option| !is_settable(option, &option["currentValue"]));
-    let Some((option, value)) = unset.and_then(|option| Some((option, other_value(option)?))) else {
+    let Some((option, value)) = unset.and_then(|option| Some((option, other_value(option)?)))
+    else {
         return Ok(false);
     };
-    run.call("session/set_config_option", set_params(session, option, &value)).await?;
+    run.call(
+        "session/set_config_option",
+        set_params(session, option, &value),
+    )
+    .await?;
     let cured = run.plain_turn(session).await?.succeeded();
     if cured {
-        let finding = turn.finding(format!("a prompt failed until the option {} was set", option["id"]));
-        run.ledger.fail("config.default", finding.expected("a turn that runs on the defaults"));
+        let finding = turn.finding(format!(
+            "a prompt failed until the option {} was set",
+            option["id"]
+        ));
+        run.ledger.fail(
+            "config.default",
+            finding.expected("a turn that runs on the defaults"),
+        );
     }
     Ok(cured)
 }
