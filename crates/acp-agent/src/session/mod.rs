@@ -25,6 +25,7 @@ pub(crate) use self::outlet::{Keep, Outlet, Params};
 pub use self::subagent::SubagentHandle;
 pub(crate) use self::subagent::running;
 use crate::signal::Signal;
+use crate::turn::Templates;
 use crate::unwind::Lock;
 use crate::{ClientConnection, Error, Result, unique_id};
 
@@ -42,6 +43,7 @@ struct Shared {
     additional_directories: Vec<PathBuf>,
     parent: Option<SessionHandle>,
     options: Lock<Options>,
+    templates: Templates,
 }
 
 /// What a session shares with its subagents.
@@ -68,6 +70,7 @@ impl SessionHandle {
             additional_directories: additional.to_vec(),
             parent: None,
             options: Lock::default(),
+            templates: Templates::default(),
         }))
     }
 
@@ -226,6 +229,11 @@ impl SessionHandle {
     #[inline]
     pub(crate) fn outlet(&self) -> MutexGuard<'_, Outlet> {
         self.0.family.outlet.lock()
+    }
+
+    #[inline]
+    pub(crate) fn templates(&self) -> &Templates {
+        &self.0.templates
     }
 
     pub(crate) fn closing(&self) -> &Signal {

@@ -70,13 +70,19 @@ impl Outlet {
         }
     }
 
+    /// Whether an update needs nothing but sending.
+    #[inline]
+    pub(crate) fn is_direct(&self, keep: Keep) -> bool {
+        matches!(self.phase, Phase::Open) && (self.journal.is_none() || keep == Keep::No)
+    }
+
     pub(crate) fn send<U: Serialize>(
         &mut self,
         client: &ClientConnection,
         params: &Params<'_, U>,
         keep: Keep,
     ) -> Result<()> {
-        if matches!(self.phase, Phase::Open) && (self.journal.is_none() || keep == Keep::No) {
+        if self.is_direct(keep) {
             return Ok(client.peer().notify_now_untyped(METHOD, params)?);
         }
         self.send_raw(client, to_raw_value(params)?, keep)

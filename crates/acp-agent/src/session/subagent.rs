@@ -63,6 +63,7 @@ impl SessionHandle {
             },
             parent: Some(self.clone()),
             options: Lock::new(Options::of_subagent()),
+            templates: Default::default(),
         };
         self.adopt(self.id(), &announcement.session_id)?;
         self.update(announcement).await?;

@@ -20,6 +20,7 @@ pub use self::compaction::CompactionHandle;
 pub use self::permission::Approval;
 use self::snapshot::Snapshots;
 pub use self::terminal::{TerminalHandle, TerminalOutcome};
+pub(crate) use self::text::Templates;
 pub use self::tool::ToolHandle;
 use crate::elicitation::Scope;
 use crate::session::Keep;

@@ -1,7 +1,10 @@
 //! Streamed text. This is the hot path: it borrows the text and writes it straight to the output
 //! buffer, with no allocation.
 
-use acp_types::v1;
+use std::sync::OnceLock;
+
+use acp_peer::Template;
+use acp_types::v1::{self, SessionUpdate};
 use serde::Serialize;
 
 use super::Turn;
@@ -14,6 +17,24 @@ pub(super) enum Voice {
     Message,
     #[serde(rename = "agent_thought_chunk")]
     Thought,
+}
+
+/// A session's chunks, serialized but for their text.
+#[derive(Default)]
+pub(crate) struct Templates([OnceLock<Template>; 2]);
+
+impl Templates {
+    #[inline]
+    fn get(&self, voice: Voice, session: &v1::SessionId) -> &Template {
+        self.0[voice as usize].get_or_init(|| {
+            let update = |text: &str| match voice {
+                Voice::Message => SessionUpdate::agent_message(text),
+                Voice::Thought => SessionUpdate::agent_thought(text),
+            };
+            Template::new(|text| v1::SessionNotification::new(session, update(text)))
+                .expect("a chunk has its text in exactly one string")
+        })
+    }
 }
 
 /// A borrowed [`v1::ContentChunk`] of text, with its tag.
@@ -52,6 +73,12 @@ impl Turn {
         text: &str,
     ) -> Result<()> {
         let session = self.session();
+        let mut outlet = session.outlet();
+        self.check_running()?;
+        if message_id.is_none() && outlet.is_direct(Keep::Yes) {
+            let template = session.templates().get(voice, session.id());
+            return Ok(self.peer().notify_now_from(template, text)?);
+        }
         let params = Params {
             session_id: session.id(),
             update: &Chunk {
@@ -61,8 +88,6 @@ impl Turn {
             },
             meta: None,
         };
-        let mut outlet = session.outlet();
-        self.check_running()?;
         outlet.send(session.client(), &params, Keep::Yes)
     }
 }
