@@ -176,6 +176,7 @@ impl Attach {
                 ..Context::new(scope.clone())
             },
             setup: setup.clone(),
+            was_live: table.sessions.get(id).is_some_and(|entry| entry.phase == Phase::Live),
         };
         let mut call = run.prepare_untyped(method, &self.request);
         if history == History::Replay {
@@ -207,6 +208,7 @@ struct Attached {
     run: Arc<Run>,
     cx: Context,
     setup: Arc<Setup>,
+    was_live: bool,
 }
 
 impl Attached {
@@ -237,9 +239,17 @@ impl Attached {
                         entry.go_live();
                     }
                 }
+                // A refusal leaves a live session as it was.
+                Err(Failure::Known(_)) if by_app && self.was_live => {
+                    let scope = self.run.scope.session(id.clone(), entry.setup.folders.clone());
+                    if let Some(entry) = table.rescope(&id, scope, &mut steps) {
+                        entry.settings = entry.wanted.take().unwrap_or_default();
+                        entry.go_live();
+                    }
+                }
                 Err(failure) => {
                     if by_app {
-                        // A session that the app had open before can still be restored as it was.
+                        // A session that was lost can still be restored as it was.
                         let was_open = entry.response.is_some();
                         entry.phase = if was_open { Phase::Lost } else { Phase::Closed };
                         entry.fail_waiting(&failure);
