@@ -23,6 +23,8 @@ use crate::{
 const MAX_LINES: usize = 50_000;
 /// The most bytes that it may send in that time, and so also the longest line.
 const MAX_BYTES: usize = 32 << 20;
+/// The most JSON values that it may send in that time. Parsed, each takes far more than its bytes.
+const MAX_VALUES: usize = 1_000_000;
 
 /// One line of either side, cheap to clone.
 #[derive(Clone, Debug)]
@@ -87,7 +89,7 @@ impl fmt::Display for Stop {
             Self::Closed => f.write_str("closed its output"),
             Self::Flood => write!(
                 f,
-                "sent more than {MAX_LINES} lines or {} MiB in one probe",
+                "sent more than {MAX_LINES} lines, {MAX_VALUES} values or {} MiB in one probe",
                 MAX_BYTES >> 20
             ),
         }
@@ -106,6 +108,7 @@ pub(crate) struct Live {
     role: Side,
     lines_left: usize,
     bytes_left: usize,
+    values_left: usize,
 }
 
 /// The writing task, which must not outlive the connection even if its pipe is full.
@@ -144,6 +147,7 @@ impl Live {
             role,
             lines_left: MAX_LINES,
             bytes_left: MAX_BYTES,
+            values_left: MAX_VALUES,
         }
     }
 
@@ -178,6 +182,12 @@ impl Live {
         if self.partial.is_empty() {
             return Err(Stop::Closed);
         }
+        let values = memchr::memchr3_iter(b'{', b'[', b',', &self.partial).count();
+        let Some(values_left) = self.values_left.checked_sub(values) else {
+            self.lines_left = 0;
+            return Err(Stop::Flood);
+        };
+        self.values_left = values_left;
         let bytes = std::mem::take(&mut self.partial);
         self.lines_left -= 1;
         self.bytes_left -= bytes.len();
@@ -202,6 +212,7 @@ impl Live {
     pub(crate) fn renew(&mut self) {
         self.lines_left = MAX_LINES;
         self.bytes_left = MAX_BYTES;
+        self.values_left = MAX_VALUES;
     }
 
     /// Closes the target's input, behind what is queued. Its output can still be read.

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use super::{
     driver::{Driver, Progress},
@@ -16,13 +16,9 @@ use super::{
 };
 use crate::{
     Error, Report, Result, Side,
+    attended::{INTERRUPTED, interruption, progress_bar, seconds, variable},
     report::{ReportArgs, Rerun, Subject},
 };
-
-/// The status that shells give to a program ended by Ctrl-C.
-const INTERRUPTED: u8 = 130;
-/// The longest time that a flag takes: a day.
-const MAX_SECONDS: f64 = 86_400.0;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -95,18 +91,6 @@ struct Times {
     /// How long to go on listening for a message that must not come
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value_t = suite::QUIET_SECONDS)]
     quiet_period: f64,
-}
-
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    let (name, value) = pair.ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
-}
-
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
-    seconds.ok_or("give a number of seconds above 0 and up to 86400, such as 30 or 0.5")
 }
 
 pub(crate) async fn run(command: Command) -> Result<ExitCode> {
@@ -217,37 +201,12 @@ async fn test(
     reporting.finish(report)
 }
 
-/// Resolves at Ctrl-C, or when a CI system ends the job. It listens from the call on.
-#[cfg(unix)]
-fn interruption() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn interruption() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
-}
-
-/// Progress on stderr, drawn only when that is a terminal.
 struct Bar(ProgressBar);
 
 impl Progress for Bar {
     fn planned(&mut self, probes: usize, prompts: usize) {
         eprintln!("Running {probes} probes, with at most {prompts} prompts.");
-        let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed:>3} {wide_msg}");
-        self.0 = ProgressBar::new(probes as u64).with_style(style.expect("the template is valid"));
-        self.0.enable_steady_tick(Duration::from_millis(120));
+        self.0 = progress_bar(probes);
     }
 
     fn probing(&mut self, name: &str) {

@@ -7,7 +7,7 @@ use super::{
     halt::{Halt, Loss, Step},
     judge::finding,
     link::is_response,
-    probes::{self, Probe},
+    probes::{self, Needs, Probe},
     run::Run,
     suite::Settings,
     target::Target,
@@ -96,25 +96,21 @@ impl Driver {
         if let Some(link) = &mut run.link {
             link.begin_probe();
         }
-        let Some(mut offer) = probe.offer else {
-            // Such a probe leaves its agent in a state that no other can rely on.
-            let outcome = (probe.run)(run).await;
-            if !matches!(outcome, Err(Halt::Lost(_))) && !is_baseline {
-                run.disconnect().await;
-            }
-            return outcome;
+        let present = run.link.as_ref().map(|link| link.client.offer());
+        let offer = match probe.needs {
+            Needs::OwnAgent => None,
+            Needs::Nothing if !run.has_failed("init.any-capabilities") => Some(Offer::Nothing),
+            Needs::Nothing | Needs::Everything => Some(Offer::Everything),
+            Needs::Any => present.or(Some(Offer::Everything)),
         };
-        if run.has_failed("init.any-capabilities") {
-            offer = Offer::Everything;
-        }
-        if run
-            .link
-            .as_ref()
-            .is_none_or(|link| link.client.offer() != offer)
-        {
+        if let Some(offer) = offer.filter(|offer| present != Some(*offer)) {
             run.restart(offer).await?;
         }
-        (probe.run)(run).await
+        let outcome = (probe.run)(run).await;
+        if offer.is_none() && !is_baseline && !matches!(outcome, Err(Halt::Lost(_))) {
+            run.disconnect().await;
+        }
+        outcome
     }
 
     /// Fails the one rule that a hang or a crash breaks, ends the agent, and says what happened.

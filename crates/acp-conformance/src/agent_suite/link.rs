@@ -18,6 +18,10 @@ use crate::{
     report::Ledger,
 };
 
+/// The most lines read while only listening. A busy agent that writes as fast as it can is then
+/// held up by its pipe, and does not count as a flood.
+const MAX_LISTENED: usize = 1_000;
+
 pub(super) struct Link {
     live: Live,
     pub(super) instance: Instance,
@@ -147,7 +151,12 @@ impl Link {
     /// Reads and serves for `period`. If the agent is lost meanwhile, the next request shows it.
     pub(super) async fn listen(&mut self, period: Duration) {
         let deadline = Instant::now() + period;
-        while self.read(deadline).await.is_ok() {}
+        for _ in 0..MAX_LISTENED {
+            if self.read(deadline).await.is_err() {
+                return;
+            }
+        }
+        tokio::time::sleep_until(deadline).await;
     }
 
     /// Reads one line, and serves it if it is a request.

@@ -2,16 +2,15 @@
 
 use serde_json::json;
 
-use super::{Probe, replay};
+use super::{Needs, Probe, replay};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step, skip},
     run::Run,
 };
 
 pub(super) static LOGOUT: Probe = Probe {
     name: "logout",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Any,
     rules: &["auth.logout-works"],
     prompts: |_| 0,
     run: |run| Box::pin(logout(run)),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Probe, config};
+use super::{Needs, Probe, config};
 use crate::{
     Error,
     agent_suite::{
@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) static FIRST_TURN: Probe = Probe {
     name: "initialize, a session and a turn",
-    offer: None,
+    needs: Needs::OwnAgent,
     rules: &[
         "init.respond",
         "init.version-echo",

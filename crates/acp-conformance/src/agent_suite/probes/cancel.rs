@@ -7,10 +7,9 @@
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Probe, config, permission};
+use super::{Needs, Probe, config, permission};
 use crate::{
     agent_suite::{
-        client::Offer,
         halt::{Blame, Halt, Step, skip},
         judge::{Exchange, finding},
         link::settles,
@@ -22,7 +21,7 @@ use crate::{
 
 pub(super) static AT_PERMISSION: Probe = Probe {
     name: "a cancel while a permission request is open",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &[
         "rpc.duplex",
         "cancel.stop-reason",
@@ -36,7 +35,7 @@ pub(super) static AT_PERMISSION: Probe = Probe {
 
 pub(super) static MID_STREAM: Probe = Probe {
     name: "setters and a cancel in the middle of a turn",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &[
         "cancel.stop-reason",
         "cancel.not-an-error",
@@ -52,7 +51,7 @@ pub(super) static MID_STREAM: Probe = Probe {
 
 pub(super) static AT_ONCE: Probe = Probe {
     name: "a cancel right behind its prompt",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &[
         "cancel.stop-reason",
         "cancel.not-an-error",
@@ -64,7 +63,7 @@ pub(super) static AT_ONCE: Probe = Probe {
 
 pub(super) static ONE_OF_TWO: Probe = Probe {
     name: "a cancel while a second session runs",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &["cancel.own-session", "cancelreq.answered"],
     prompts: |_| 2,
     run: |run| Box::pin(one_of_two(run)),
@@ -72,7 +71,7 @@ pub(super) static ONE_OF_TWO: Probe = Probe {
 
 pub(super) static BY_CLOSING: Probe = Probe {
     name: "closing a session in the middle of a turn",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &["close.cancels"],
     prompts: |_| 1,
     run: |run| Box::pin(by_closing(run)),
@@ -80,7 +79,7 @@ pub(super) static BY_CLOSING: Probe = Probe {
 
 pub(super) static UNKNOWN_REQUEST: Probe = Probe {
     name: "$/cancel_request for an unknown id",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["cancelreq.harmless"],
     prompts: |_| 0,
     run: |run| Box::pin(unknown_request(run)),

@@ -5,9 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step},
     judge::Exchange,
     run::Run,
@@ -16,7 +15,7 @@ use crate::agent_suite::{
 
 pub(super) static MODES: Probe = Probe {
     name: "modes",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["mode.set-works", "mode.set-unknown"],
     prompts: |_| 0,
     run: |run| Box::pin(modes(run)),
@@ -24,7 +23,7 @@ pub(super) static MODES: Probe = Probe {
 
 pub(super) static OPTIONS: Probe = Probe {
     name: "config options",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "config.set-works",
         "config.set-full-list",

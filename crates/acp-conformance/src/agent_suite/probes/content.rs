@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::{
     agent_suite::{
-        client::Offer,
         halt::{Blame, Step},
         judge::Exchange,
         run::Run,
@@ -17,7 +16,7 @@ use crate::{
 
 pub(super) static NEXT_TURN: Probe = Probe {
     name: "a second turn",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     // A replay can only be seen to be whole if the conversation has more than one turn.
     rules: &["prompt.next-turn", "load.replay"],
     prompts: |_| 1,
@@ -26,7 +25,7 @@ pub(super) static NEXT_TURN: Probe = Probe {
 
 pub(super) static KINDS: Probe = Probe {
     name: "each kind of content",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "prompt.resource-link",
         "prompt.image",

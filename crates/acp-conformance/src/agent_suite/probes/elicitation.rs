@@ -5,10 +5,10 @@
 
 use serde_json::json;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::{
     agent_suite::{
-        client::{self, ELICITATION, Offer},
+        client::{self, ELICITATION},
         form,
         halt::{Blame, Step, skip},
         judge::finding,
@@ -20,7 +20,7 @@ use crate::{
 
 pub(super) static OUTCOMES: Probe = Probe {
     name: "each outcome of an elicitation",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["elicit.any-outcome", "ext.unknown-variant"],
     prompts: |run| {
         if run.settings.elicit_prompt.is_some() {

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step},
     run::{PING, Run},
     session::{text_block, unknown_id},
@@ -12,7 +11,7 @@ use crate::agent_suite::{
 
 pub(super) static UNKNOWN_METHOD: Probe = Probe {
     name: "unknown methods",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.unknown-method"],
     prompts: |_| 0,
     run: |run| Box::pin(unknown_method(run)),
@@ -20,7 +19,7 @@ pub(super) static UNKNOWN_METHOD: Probe = Probe {
 
 pub(super) static INVALID_PARAMS: Probe = Probe {
     name: "invalid params",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.invalid-params", "rpc.survives-error"],
     prompts: |_| 0,
     run: |run| Box::pin(invalid_params(run)),
@@ -28,7 +27,7 @@ pub(super) static INVALID_PARAMS: Probe = Probe {
 
 pub(super) static UNADVERTISED: Probe = Probe {
     name: "methods that are not advertised",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.unadvertised-method"],
     prompts: |_| 0,
     run: |run| Box::pin(unadvertised(run)),
@@ -36,7 +35,7 @@ pub(super) static UNADVERTISED: Probe = Probe {
 
 pub(super) static UNKNOWN_SESSION: Probe = Probe {
     name: "a session that does not exist",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.unknown-session", "error.unknown-session-data"],
     prompts: |_| 0,
     run: |run| Box::pin(unknown_session(run)),

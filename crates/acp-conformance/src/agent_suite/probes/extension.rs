@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step},
     link::is_response,
     run::Run,
@@ -13,7 +12,7 @@ use crate::agent_suite::{
 
 pub(super) static NOTIFICATIONS: Probe = Probe {
     name: "unknown and malformed notifications",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["ext.ignore-notifications", "rpc.notification-silent"],
     prompts: |_| 0,
     run: |run| Box::pin(notifications(run)),
@@ -21,7 +20,7 @@ pub(super) static NOTIFICATIONS: Probe = Probe {
 
 pub(super) static META: Probe = Probe {
     name: "arbitrary _meta",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["ext.meta-opaque"],
     prompts: |_| 0,
     run: |run| {
@@ -38,7 +37,7 @@ pub(super) static META: Probe = Probe {
 
 pub(super) static UNKNOWN_FIELDS: Probe = Probe {
     name: "unknown fields",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["shape.unknown-fields"],
     prompts: |_| 0,
     run: |run| {
@@ -54,7 +53,7 @@ pub(super) static UNKNOWN_FIELDS: Probe = Probe {
 
 pub(super) static LENIENT_READING: Probe = Probe {
     name: "bad values in lenient fields",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["shape.lenient-read"],
     prompts: |_| 0,
     run: |run| {

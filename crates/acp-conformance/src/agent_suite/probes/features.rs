@@ -3,9 +3,8 @@
 
 use serde_json::json;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step},
     run::Run,
     session::is_update,
@@ -13,7 +12,7 @@ use crate::agent_suite::{
 
 pub(super) static OFFERED: Probe = Probe {
     name: "features, as a client that offers everything",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["notice.not-replayed"],
     prompts: |run| run.settings.feature_prompts.len(),
     run: |run| Box::pin(offered(run)),
@@ -21,7 +20,7 @@ pub(super) static OFFERED: Probe = Probe {
 
 pub(super) static UNOFFERED: Probe = Probe {
     name: "features, as a client that offers nothing",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &["init.any-capabilities"],
     prompts: |run| prompts(run).len(),
     run: |run| Box::pin(unoffered(run)),

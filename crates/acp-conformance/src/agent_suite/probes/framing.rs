@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step, skip},
     judge::finding,
     link::is_response,
@@ -13,7 +12,7 @@ use crate::agent_suite::{
 
 pub(super) static IDS: Probe = Probe {
     name: "request ids of each kind",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[],
     prompts: |_| 0,
     run: |run| Box::pin(ids(run)),
@@ -21,7 +20,7 @@ pub(super) static IDS: Probe = Probe {
 
 pub(super) static NOT_JSON: Probe = Probe {
     name: "a line that is not JSON",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.parse", "rpc.null-id-error"],
     prompts: |_| 0,
     run: |run| {
@@ -36,7 +35,7 @@ pub(super) static NOT_JSON: Probe = Probe {
 
 pub(super) static NOT_A_MESSAGE: Probe = Probe {
     name: "JSON that is no message",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.invalid-request", "rpc.null-id-error"],
     prompts: |_| 0,
     run: |run| {
@@ -47,7 +46,7 @@ pub(super) static NOT_A_MESSAGE: Probe = Probe {
 
 pub(super) static LONG_LINE: Probe = Probe {
     name: "a line of 300 kB",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[],
     prompts: |_| 0,
     run: |run| Box::pin(long_line(run)),

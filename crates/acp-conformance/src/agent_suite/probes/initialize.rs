@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
     client::Offer,
     halt::{Blame, Step},
@@ -13,7 +13,7 @@ use crate::agent_suite::{
 
 pub(super) static OUT_OF_ORDER: Probe = Probe {
     name: "a request before initialize, then unknown capabilities",
-    offer: None,
+    needs: Needs::OwnAgent,
     rules: &["error.before-init", "shape.unknown-fields"],
     prompts: |_| 0,
     run: |run| Box::pin(out_of_order(run)),
@@ -21,7 +21,7 @@ pub(super) static OUT_OF_ORDER: Probe = Probe {
 
 pub(super) static FUTURE_VERSION: Probe = Probe {
     name: "an offer of a future version",
-    offer: None,
+    needs: Needs::OwnAgent,
     rules: &["init.version-fallback"],
     prompts: |_| 0,
     run: |run| Box::pin(async { offer_future_version(run).await.map(drop) }),

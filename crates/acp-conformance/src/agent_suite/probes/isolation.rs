@@ -1,8 +1,7 @@
 //! Sessions on one connection keep apart.
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Step, skip},
     judge::finding,
     run::Run,
@@ -11,7 +10,7 @@ use crate::agent_suite::{
 
 pub(super) static TWO_SESSIONS: Probe = Probe {
     name: "a turn beside an idle session",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &["session.independent"],
     prompts: |_| 1,
     run: |run| Box::pin(two_sessions(run)),

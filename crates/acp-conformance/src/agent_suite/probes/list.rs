@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Probe, config::items};
+use super::{Needs, Probe, config::items};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step, skip},
     judge::Exchange,
     run::Run,
@@ -13,7 +12,7 @@ use crate::agent_suite::{
 
 pub(super) static PAGES: Probe = Probe {
     name: "listing sessions, page by page",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["list.works", "list.next-cursor"],
     prompts: |_| 0,
     run: |run| Box::pin(pages(run)),
@@ -21,7 +20,7 @@ pub(super) static PAGES: Probe = Probe {
 
 pub(super) static EDGES: Probe = Probe {
     name: "an empty list and a made-up cursor",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["list.empty", "list.bad-cursor"],
     prompts: |_| 0,
     run: |run| Box::pin(edges(run)),
@@ -29,7 +28,7 @@ pub(super) static EDGES: Probe = Probe {
 
 pub(super) static DELETE: Probe = Probe {
     name: "deleting a session",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Any,
     rules: &["delete.works", "delete.unlisted", "delete.idempotent"],
     prompts: |_| 0,
     run: |run| Box::pin(delete(run)),
@@ -37,7 +36,7 @@ pub(super) static DELETE: Probe = Probe {
 
 pub(super) static TIDY_UP: Probe = Probe {
     name: "deleting the suite's sessions",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Any,
     rules: &[],
     prompts: |_| 0,
     run: |run| Box::pin(tidy_up(run)),

@@ -5,9 +5,8 @@ use std::{fs, time::Duration};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step, skip},
     judge::finding,
     run::Run,
@@ -16,7 +15,7 @@ use crate::agent_suite::{
 
 pub(super) static STDIO: Probe = Probe {
     name: "a stdio MCP server",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "mcp.stdio",
         "mcp.connects",
@@ -29,7 +28,7 @@ pub(super) static STDIO: Probe = Probe {
 
 pub(super) static REMOTE: Probe = Probe {
     name: "HTTP and SSE MCP servers",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "mcp.remote-accepted",
         "mcp.connects",

@@ -24,18 +24,30 @@ use std::sync::LazyLock;
 
 use futures_util::future::BoxFuture;
 
-use super::{client::Offer, halt::Step, run::Run};
+use super::{halt::Step, run::Run};
 use crate::{Rule, Side, report::Criteria, rules::Coverage};
 
 pub(super) struct Probe {
     pub(super) name: &'static str,
-    /// The client that it needs. A probe with none starts agents itself.
-    pub(super) offer: Option<Offer>,
+    pub(super) needs: Needs,
     /// The rules that it decides or provokes, apart from those that any traffic can break.
     pub(super) rules: &'static [&'static str],
     /// How many prompts it sends to a sound agent that has every feature.
     pub(super) prompts: fn(&Run) -> usize,
     pub(super) run: fn(&mut Run) -> BoxFuture<'_, Step>,
+}
+
+/// What a probe has to find when it starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Needs {
+    /// An agent that was offered every capability.
+    Everything,
+    /// An agent that was offered none.
+    Nothing,
+    /// An initialized agent, whatever it was offered.
+    Any,
+    /// Nothing: it starts agents itself, and leaves them in a state that no other can rely on.
+    OwnAgent,
 }
 
 /// Agents are slow to start, so probes that can share one stand together. None depends on an
@@ -125,7 +137,11 @@ pub(super) fn plan(criteria: &Criteria) -> Vec<&'static Probe> {
     let wanted: Vec<_> = wanted.map(Rule::id).collect();
     let needs_all = wanted.iter().any(|id| !COVERAGE.checked.contains(id));
     let (groundwork, rest) = PROBES.split_at(GROUNDWORK);
-    let is_needed = |probe: &&&Probe| needs_all || probe.rules.iter().any(|id| wanted.contains(id));
+    let is_needed = |probe: &&&Probe| {
+        needs_all
+            || std::ptr::eq(**probe, &list::TIDY_UP)
+            || probe.rules.iter().any(|id| wanted.contains(id))
+    };
     groundwork
         .iter()
         .chain(rest.iter().filter(is_needed))

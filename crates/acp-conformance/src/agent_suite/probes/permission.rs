@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::{
     Finding,
     agent_suite::{
-        client::{self, Offer, PERMISSION, Reply},
+        client::{self, PERMISSION, Reply},
         halt::{Blame, Step, skip},
         judge::{Exchange, finding},
         run::Run,
@@ -17,7 +17,7 @@ use crate::{
 
 pub(super) static REJECTED: Probe = Probe {
     name: "a rejected permission",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["perm.honoured"],
     prompts: |_| 1,
     run: |run| Box::pin(rejected(run)),
@@ -25,7 +25,7 @@ pub(super) static REJECTED: Probe = Probe {
 
 pub(super) static UNKNOWN_OUTCOME: Probe = Probe {
     name: "a permission answered with an option that was not offered",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["perm.unknown-not-approval"],
     prompts: |_| 1,
     run: |run| Box::pin(unknown_outcome(run)),
@@ -33,7 +33,7 @@ pub(super) static UNKNOWN_OUTCOME: Probe = Probe {
 
 pub(super) static UNKNOWN_ERROR: Probe = Probe {
     name: "a permission answered with an unknown error code",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["error.unknown-code"],
     prompts: |_| 1,
     run: |run| Box::pin(unknown_error(run)),
@@ -42,7 +42,7 @@ pub(super) static UNKNOWN_ERROR: Probe = Probe {
 /// Last of the four, since a model does not ask again for what is already done.
 pub(super) static ALLOWED: Probe = Probe {
     name: "an allowed permission",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[],
     prompts: |_| 1,
     run: |run| Box::pin(allowed(run)),

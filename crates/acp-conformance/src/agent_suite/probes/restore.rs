@@ -1,6 +1,6 @@
 //! Loading and resuming a session in another process than the one that made it.
 
-use super::Probe;
+use super::{Needs, Probe};
 use crate::{
     Finding,
     agent_suite::{
@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) static LOAD: Probe = Probe {
     name: "loading a session after a restart",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["load.works", "load.replay", "load.replay-first"],
     prompts: |_| 1,
     run: |run| Box::pin(load(run)),
@@ -23,7 +23,7 @@ pub(super) static LOAD: Probe = Probe {
 
 pub(super) static RESUME: Probe = Probe {
     name: "resuming a session after a restart",
-    offer: Some(Offer::Nothing),
+    needs: Needs::Nothing,
     rules: &["resume.works", "resume.no-replay"],
     prompts: |_| 1,
     run: |run| Box::pin(resume(run)),
@@ -31,7 +31,7 @@ pub(super) static RESUME: Probe = Probe {
 
 pub(super) static NOTICES: Probe = Probe {
     name: "notices in a replay",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["notice.not-replayed"],
     prompts: |_| 0,
     run: |run| Box::pin(notices(run)),

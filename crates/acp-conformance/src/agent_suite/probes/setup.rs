@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::{Probe, content};
+use super::{Needs, Probe, content};
 use crate::agent_suite::{
-    client::Offer,
     halt::{Blame, Step},
     run::Run,
     session::{text_block, unknown_id},
@@ -13,7 +12,7 @@ use crate::agent_suite::{
 
 pub(super) static DIRECTORIES: Probe = Probe {
     name: "additional directories",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["dirs.accepted"],
     prompts: |_| 0,
     run: |run| Box::pin(directories(run)),
@@ -21,7 +20,7 @@ pub(super) static DIRECTORIES: Probe = Probe {
 
 pub(super) static SYSTEM_PROMPT: Probe = Probe {
     name: "system prompts",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "sysprompt.append",
         "sysprompt.override",
@@ -35,7 +34,7 @@ pub(super) static SYSTEM_PROMPT: Probe = Probe {
 
 pub(super) static CLOSE: Probe = Probe {
     name: "closing a session",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["close.works", "close.idempotent"],
     prompts: |_| 0,
     run: |run| Box::pin(close(run)),

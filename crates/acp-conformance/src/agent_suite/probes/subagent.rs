@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Probe, list, restore};
+use super::{Needs, Probe, list, restore};
 use crate::{
     agent_suite::{
-        client::{Offer, PERMISSION},
+        client::PERMISSION,
         halt::{Blame, Step, skip},
         judge::{Exchange, finding},
         run::Run,
@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) static CANCEL: Probe = Probe {
     name: "cancelling subagents",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "sub.cancel-confirmed",
         "sub.cancel-contained",
@@ -28,7 +28,7 @@ pub(super) static CANCEL: Probe = Probe {
 
 pub(super) static REQUESTS: Probe = Probe {
     name: "requests aimed at a subagent",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &[
         "sub.reject-requests",
         "sub.no-close",
@@ -42,7 +42,7 @@ pub(super) static REQUESTS: Probe = Probe {
 
 pub(super) static REPLAY: Probe = Probe {
     name: "subagents in a replay",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["sub.replay-faithful", "sub.replay-no-requests"],
     prompts: |_| 0,
     run: |run| Box::pin(replay(run)),

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use self::adapt::Adapter;
-use super::{Probe, content, errors::GATED};
+use super::{Needs, Probe, content, errors::GATED};
 use crate::{
     agent_suite::{
         client::Offer,
@@ -22,7 +22,7 @@ use crate::{
 
 pub(super) static NEW: Probe = Probe {
     name: "fixtures of session/new",
-    offer: Some(Offer::Everything),
+    needs: Needs::Everything,
     rules: &["session.new", "error.invalid-params"],
     prompts: |_| 0,
     run: |run| Box::pin(replay(run, "session/new")),
@@ -76,7 +76,7 @@ pub(super) static OTHERS: Probe = Probe {
 
 pub(super) static INITIALIZE: Probe = Probe {
     name: "fixtures of initialize",
-    offer: None,
+    needs: Needs::OwnAgent,
     rules: &["init.any-capabilities", "error.invalid-params"],
     run: |run| Box::pin(initialize(run)),
     ..NEW
@@ -302,34 +302,26 @@ fn fixtures(run: &Run, method: &str) -> Vec<Fixture> {
 /// An agent is initialized once, so each fixture that it takes costs a new one.
 async fn initialize(run: &mut Run) -> Step {
     let mut fixtures = fixtures(run, "initialize");
-    fixtures.sort_by_key(|fixture| fixture.schema_valid);
     let mut sent = HashSet::from([Offer::Nothing.params().to_string()]);
-    let (mut is_fresh, mut refused) = (false, None);
-    for fixture in fixtures
-        .iter()
-        .filter(|fixture| sent.insert(fixture.params().to_string()))
-    {
-        if !is_fresh {
+    fixtures.retain(|fixture| sent.insert(fixture.params().to_string()));
+    let (valid, invalid): (Vec<_>, Vec<_>) = fixtures
+        .into_iter()
+        .partition(|fixture| fixture.expectation(&run.criteria.schema) == Expect::Understood);
+
+    for fixture in valid {
+        run.launch(Offer::Everything).await?;
+        let answer = run.call("initialize", fixture.params().clone()).await?;
+        let what = format!("the valid fixture `{}`", fixture.name);
+        run.expect_success("init.any-capabilities", &answer, &what);
+    }
+    let mut is_initialized = true;
+    for fixture in invalid {
+        if is_initialized {
             run.launch(Offer::Everything).await?;
-            refused = None;
         }
-        let expect = fixture.expectation(&run.criteria.schema);
+        // Nothing says that a connection outlives a bad `initialize`.
         let answer = run.call("initialize", fixture.params().clone()).await;
-        // Nothing says that a connection outlives a refused `initialize`.
-        let answer = if expect == Expect::Understood && refused.is_none() {
-            answer?
-        } else {
-            answer.blame_nobody()?
-        };
-        is_fresh = !answer.succeeded() && expect != Expect::Understood;
-        if expect == Expect::Understood && refused.is_none() {
-            run.expect_success(
-                "init.any-capabilities",
-                &answer,
-                &format!("the valid fixture `{}`", fixture.name),
-            );
-        }
-        refused = is_fresh.then_some(answer);
+        is_initialized = answer.blame_nobody()?.succeeded();
     }
     Ok(())
 }
