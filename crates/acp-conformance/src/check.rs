@@ -107,7 +107,7 @@ impl Check {
         let missing = match self.progress {
             Progress::Nothing => Some("no `initialize` agreed on protocol version 1"),
             Progress::Initialized => Some("no session was set up"),
-            Progress::Session => Some("no prompt turn ran"),
+            Progress::Session => Some("no prompt was answered with a stop reason"),
             Progress::SignInNeeded => {
                 Some("no prompt turn ran, because the agent asked for a sign-in")
             }

@@ -202,7 +202,7 @@ impl Connection {
         params: Option<&Value>,
     ) {
         let schema = Arc::clone(&self.schema);
-        if has_id {
+        if has_id && !self.joined_late {
             self.handshake.expect_initialized(call);
         }
         let Some(method) = schema.method(&call.method) else {

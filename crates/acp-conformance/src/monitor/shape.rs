@@ -139,6 +139,11 @@ impl Connection {
                     extra.push(format!("{root}{path}"))
                 }
                 Event::ExtraKey => {}
+                // As the type of a form field these break `elicit.flat-schema`.
+                Event::OpenSet {
+                    value: "object" | "array",
+                    ..
+                } if definition == "CreateElicitationRequest" => {}
                 Event::OpenSet { value, named } => {
                     let kept = named
                         || value.starts_with('_')
@@ -233,7 +238,7 @@ fn extra_keys(judge: &mut Judge<'_>, paths: &[String]) {
             names.join(", ")
         ))
         .at(first)
-        .expected("custom data under `_meta`"),
+        .expected("only keys of the stable schema; custom data goes under `_meta`"),
     );
 }
 

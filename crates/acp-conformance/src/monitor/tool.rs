@@ -136,9 +136,13 @@ impl Connection {
         self.tool_content(judge, session, fields, "$.params.toolCall");
         if let Some(id) = fields["toolCallId"].as_str() {
             let turn = self.sessions.entry(session).turns.latest;
-            self.tools.entry(Key::of((session, id)), || {
+            let tool = self.tools.entry(Key::of((session, id)), || {
                 Tool::new(judge.frame, turn, fields)
             });
+            // In the tail of a log, the call may have been reported as running already.
+            if self.joined_late || status(fields) == Some(Status::Running) {
+                tool.status = Status::Running;
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Finding, Outcome};
 use crate::{Frame, Level, rules};
 
-/// Different findings kept for one rule and side. The rest are counted.
+/// Findings kept for one rule and side, and as many again that say something new. The rest are counted.
 const KEPT_FINDINGS: usize = 10;
 /// Frames kept for the timelines of one report.
 pub(crate) const TIMELINE_FRAMES: usize = 200_000;
@@ -60,18 +60,15 @@ impl Evidence {
     }
 }
 
-/// Adds a finding unless it is a repeat, so that a flood of one fault cannot crowd out another.
+/// Past the limit only a new message is kept, so that a flood of one fault cannot crowd out another.
 fn keep(kept: &mut Vec<Finding>, finding: Finding) {
-    let same_side = kept
-        .iter()
-        .filter(|earlier| earlier.side() == finding.side());
-    let (count, repeated) = same_side.fold((0, false), |(count, repeated), earlier| {
-        (
-            count + 1,
-            repeated || earlier.message() == finding.message(),
-        )
-    });
-    if count < KEPT_FINDINGS && !repeated {
+    let same_side = || {
+        kept.iter()
+            .filter(|earlier| earlier.side() == finding.side())
+    };
+    let is_new = || same_side().all(|earlier| earlier.message() != finding.message());
+    let count = same_side().count();
+    if count < KEPT_FINDINGS || (count < 2 * KEPT_FINDINGS && is_new()) {
         kept.push(finding);
     }
 }

@@ -104,7 +104,7 @@ impl RuleResult {
         self.outcome
     }
 
-    /// The first few findings that differ from each other.
+    /// The first findings: at most 20 failures and 20 warnings for each side.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }

@@ -144,7 +144,7 @@ pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> Strin
         false if report.is_broken(result) => (RED, "error"),
         false => (YELLOW, "warning"),
     };
-    let shown = shown(&result.findings, verbose);
+    let (shown, others) = split(&result.findings, verbose);
     let lines = shown
         .iter()
         .flat_map(|finding| finding.frames())
@@ -175,13 +175,7 @@ pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> Strin
     }
     let more = result.finding_count - shown.len() as u64;
     if more > 0 {
-        out += &remark(
-            "also",
-            &format!(
-                "broken {more} more time{}",
-                if more == 1 { "" } else { "s" }
-            ),
-        );
+        out += &remark("also", &also(more, &others));
     }
     out += &remark("rule", &format!("({}) {}", rule.level(), rule.sentence()));
     out.extend(rule.caveats().map(|caveat| remark("note", caveat)));
@@ -196,21 +190,44 @@ pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> Strin
     out + "\n"
 }
 
-/// The first few findings of each side.
-fn shown(findings: &[Finding], verbose: bool) -> Vec<&Finding> {
-    let mut shown: Vec<&Finding> = Vec::new();
+/// Splits off the first few different findings of each side, which are shown in full.
+fn split(findings: &[Finding], verbose: bool) -> (Vec<&Finding>, Vec<&Finding>) {
+    let (mut shown, mut others): (Vec<&Finding>, _) = (Vec::new(), Vec::new());
     for finding in findings {
-        if verbose
-            || shown
+        let same_side = || {
+            shown
                 .iter()
                 .filter(|earlier| earlier.side() == finding.side())
-                .count()
-                < SHOWN_FINDINGS
-        {
+        };
+        let is_new = same_side().all(|earlier| earlier.message() != finding.message());
+        if verbose || (is_new && same_side().count() < SHOWN_FINDINGS) {
             shown.push(finding);
+        } else {
+            others.push(finding);
         }
     }
-    shown
+    (shown, others)
+}
+
+/// How often else a rule was broken, and the first few places.
+fn also(more: u64, others: &[&Finding]) -> String {
+    let frames = others
+        .iter()
+        .filter_map(|finding| finding.frames().first())
+        .take(SHOWN_FINDINGS);
+    let places: Vec<_> = frames
+        .map(|frame| format!("{}:{}", frame.source(), frame.line()))
+        .collect();
+    let times = if more == 1 {
+        "once more".to_owned()
+    } else {
+        format!("{more} more times")
+    };
+    if places.is_empty() {
+        format!("broken {times}")
+    } else {
+        format!("broken {times}, as at {}", places.join(", "))
+    }
 }
 
 fn frames(finding: &Finding, width: usize) -> String {

@@ -5,3 +5,8 @@ mod agent_suite;
 mod client_suite;
 
 mod mock;
+
+mod check;
+mod coverage;
+mod reports;
+mod transcripts;
