@@ -176,7 +176,10 @@ impl Attach {
                 ..Context::new(scope.clone())
             },
             setup: setup.clone(),
-            was_live: table.sessions.get(id).is_some_and(|entry| entry.phase == Phase::Live),
+            was_live: table
+                .sessions
+                .get(id)
+                .is_some_and(|entry| entry.phase == Phase::Live),
         };
         let mut call = run.prepare_untyped(method, &self.request);
         if history == History::Replay {
@@ -241,7 +244,10 @@ impl Attached {
                 }
                 // A refusal leaves a live session as it was.
                 Err(Failure::Known(_)) if by_app && self.was_live => {
-                    let scope = self.run.scope.session(id.clone(), entry.setup.folders.clone());
+                    let scope = self
+                        .run
+                        .scope
+                        .session(id.clone(), entry.setup.folders.clone());
                     if let Some(entry) = table.rescope(&id, scope, &mut steps) {
                         entry.settings = entry.wanted.take().unwrap_or_default();
                         entry.go_live();

@@ -15,7 +15,9 @@ fn resumes() -> Value {
 /// A read-only session whose agent has crashed.
 async fn lost() -> (Stage, Session) {
     let mut stage = Stage::new(resumes()).await;
-    let (session, _) = stage.open(setup(), json!({ "sessionId": "s", "modes": modes("read") })).await;
+    let (session, _) = stage
+        .open(setup(), json!({ "sessionId": "s", "modes": modes("read") }))
+        .await;
     stage.crash().await;
     (stage, session)
 }
@@ -24,12 +26,19 @@ async fn lost() -> (Stage, Session) {
 async fn the_next_prompt_resumes_with_the_same_setup_mode_and_options() {
     let options = |model, level: Option<&str>| {
         let level = level.map(|level| select("thought_level", level, &["low", "high"]));
-        Vec::from_iter(level.into_iter().chain([select("model", model, &["slow", "fast"])]))
+        Vec::from_iter(
+            level
+                .into_iter()
+                .chain([select("model", model, &["slow", "fast"])]),
+        )
     };
     let mut stage = Stage::new(resumes()).await;
     let request = setup()
         .mcp_servers([v1::McpServerStdio::new("tools", "/bin/tools")])
-        .system_prompt(v1::SystemPrompt::new(v1::SystemPromptMode::Append, ["Be brief."]))
+        .system_prompt(v1::SystemPrompt::new(
+            v1::SystemPromptMode::Append,
+            ["Be brief."],
+        ))
         .meta(v1::Meta::from_iter([("a".into(), json!(1))]));
     let answer = json!({ "sessionId": "s", "modes": modes("read"), "configOptions": options("fast", Some("high")) });
     let (session, mut first_setup) = stage.open(request, answer).await;
@@ -45,12 +54,38 @@ async fn the_next_prompt_resumes_with_the_same_setup_mode_and_options() {
     first_setup["sessionId"] = "s".into();
     assert_eq!(script.serve("session/resume", reset).await, first_setup);
     let set = "session/set_config_option";
-    assert_eq!(script.serve(set, json!({ "configOptions": options("fast", Some("low")) })).await["value"], "fast");
-    assert_eq!(session.modes().unwrap().current_mode_id, "read", "the UI never sees the reset");
-    assert_eq!(script.serve("session/set_mode", json!({})).await["modeId"], "read");
+    assert_eq!(
+        script
+            .serve(
+                set,
+                json!({ "configOptions": options("fast", Some("low")) })
+            )
+            .await["value"],
+        "fast"
+    );
+    assert_eq!(
+        session.modes().unwrap().current_mode_id,
+        "read",
+        "the UI never sees the reset"
+    );
+    assert_eq!(
+        script.serve("session/set_mode", json!({})).await["modeId"],
+        "read"
+    );
     // This option exists only with the model that was just put back.
-    assert_eq!(script.serve(set, json!({ "configOptions": options("fast", Some("high")) })).await["value"], "high");
-    assert_eq!(script.serve("session/prompt", stopped("end_turn")).await["prompt"][0]["text"], "three");
+    assert_eq!(
+        script
+            .serve(
+                set,
+                json!({ "configOptions": options("fast", Some("high")) })
+            )
+            .await["value"],
+        "high"
+    );
+    assert_eq!(
+        script.serve("session/prompt", stopped("end_turn")).await["prompt"][0]["text"],
+        "three"
+    );
     turn.await.unwrap();
 }
 
@@ -72,7 +107,12 @@ async fn a_load_restores_with_its_replay_marked_and_one_restart_serves_all_sessi
         stage.script.say(id, "new");
         stage.script.reply(&prompt, stopped("end_turn"));
         turn.await.unwrap();
-        let expected = [&*format!("{id}: old (repeat)"), "loadEnded", &format!("{id}: new"), "end_turn"];
+        let expected = [
+            &*format!("{id}: old (repeat)"),
+            "loadEnded",
+            &format!("{id}: new"),
+            "end_turn",
+        ];
         assert_eq!(stage.seen(4).await, expected);
     }
 }
@@ -88,10 +128,22 @@ async fn an_agent_that_cannot_restore_says_so_and_still_starts_new_sessions() {
     let agent = stage.agent.clone();
     let play = async {
         stage.restart(json!({})).await;
-        stage.script.serve("session/new", json!({ "sessionId": "s" })).await;
+        stage
+            .script
+            .serve("session/new", json!({ "sessionId": "s" }))
+            .await;
     };
-    assert!(tokio::join!(agent.new_session(setup()), play).0.unwrap().is_open());
-    assert_eq!(kind(session.prompt("hi").await), ErrorKind::Closed, "the id is a stranger's now");
+    assert!(
+        tokio::join!(agent.new_session(setup()), play)
+            .0
+            .unwrap()
+            .is_open()
+    );
+    assert_eq!(
+        kind(session.prompt("hi").await),
+        ErrorKind::Closed,
+        "the id is a stranger's now"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,20 +155,33 @@ async fn no_prompt_is_sent_until_a_read_only_mode_is_back() {
     assert_eq!(kind(turn.await), ErrorKind::AuthRequired);
 
     let turn = session.prompt("hi");
-    stage.script.serve("session/resume", json!({ "modes": modes("edit") })).await;
+    stage
+        .script
+        .serve("session/resume", json!({ "modes": modes("edit") }))
+        .await;
     stage.script.refuse("session/set_mode", -32603).await;
     assert_eq!(kind(turn.await), ErrorKind::CannotRestore);
 
     let turn = session.prompt("hi");
-    let only_edit = json!({ "currentModeId": "edit", "availableModes": [{ "id": "edit", "name": "Edit" }] });
-    stage.script.serve("session/resume", json!({ "modes": only_edit })).await;
+    let only_edit =
+        json!({ "currentModeId": "edit", "availableModes": [{ "id": "edit", "name": "Edit" }] });
+    stage
+        .script
+        .serve("session/resume", json!({ "modes": only_edit }))
+        .await;
     assert_eq!(kind(turn.await), ErrorKind::CannotRestore);
 
     // An agent that reports no mode is not taken to have kept it.
     let turn = session.prompt("hi");
     stage.script.serve("session/resume", json!({})).await;
-    assert_eq!(stage.script.serve("session/set_mode", json!({})).await["modeId"], "read");
-    stage.script.serve("session/prompt", stopped("end_turn")).await;
+    assert_eq!(
+        stage.script.serve("session/set_mode", json!({})).await["modeId"],
+        "read"
+    );
+    stage
+        .script
+        .serve("session/prompt", stopped("end_turn"))
+        .await;
     turn.await.unwrap();
     assert_eq!(session.modes().unwrap().current_mode_id, "read");
 }
@@ -132,7 +197,9 @@ async fn a_cancel_does_not_wait_for_a_restore_and_a_setter_does() {
 
     let play = async {
         stage.script.sync().await;
-        stage.script.reply(&resume, json!({ "modes": modes("read") }));
+        stage
+            .script
+            .reply(&resume, json!({ "modes": modes("read") }));
         stage.script.serve("session/set_mode", json!({})).await
     };
     let (set, params) = tokio::join!(session.set_mode("edit"), play);
@@ -155,7 +222,13 @@ async fn restarts_are_bounded_within_a_window() {
     tokio::time::advance(Duration::from_secs(61)).await;
     let turn = session.prompt("hi");
     stage.restart(resumes()).await;
-    stage.script.serve("session/resume", json!({ "modes": modes("read") })).await;
-    stage.script.serve("session/prompt", stopped("end_turn")).await;
+    stage
+        .script
+        .serve("session/resume", json!({ "modes": modes("read") }))
+        .await;
+    stage
+        .script
+        .serve("session/prompt", stopped("end_turn"))
+        .await;
     turn.await.unwrap();
 }

@@ -24,7 +24,11 @@ impl Script {
     pub(crate) fn pair() -> (Self, Transport) {
         let (output, from_agent) = unbounded();
         let (to_agent, input) = unbounded();
-        let script = Self { input, output, asked: 0 };
+        let script = Self {
+            input,
+            output,
+            asked: 0,
+        };
         (script, Transport::lines(from_agent, to_agent))
     }
 
@@ -79,12 +83,18 @@ impl Script {
     }
 
     pub(crate) fn update(&self, session: &str, update: Value) {
-        self.notify("session/update", json!({ "sessionId": session, "update": update }));
+        self.notify(
+            "session/update",
+            json!({ "sessionId": session, "update": update }),
+        );
     }
 
     pub(crate) fn say(&self, session: &str, text: &str) {
         let content = json!({ "type": "text", "text": text });
-        self.update(session, json!({ "sessionUpdate": "agent_message_chunk", "content": content }));
+        self.update(
+            session,
+            json!({ "sessionUpdate": "agent_message_chunk", "content": content }),
+        );
     }
 
     pub(crate) fn ask(&mut self, method: &str, params: Value) -> Value {
@@ -177,7 +187,13 @@ impl Stage {
             (script.initialize(capabilities).await, script)
         };
         let (agent, (offer, script)) = tokio::join!(connect, play);
-        Self { agent: agent.unwrap(), script, events, offer, dialled }
+        Self {
+            agent: agent.unwrap(),
+            script,
+            events,
+            offer,
+            dialled,
+        }
     }
 
     pub(crate) async fn session(&mut self, id: &str) -> Session {
@@ -238,7 +254,12 @@ impl Stage {
 
 fn brief(event: &Event) -> String {
     match event {
-        Event::Update { notification, replay, repeat, .. } => {
+        Event::Update {
+            notification,
+            replay,
+            repeat,
+            ..
+        } => {
             let update = &notification.update;
             let mark = match (replay, repeat) {
                 (_, true) => " (repeat)",
@@ -248,8 +269,15 @@ fn brief(event: &Event) -> String {
             let text = update.agent_text().unwrap_or(update.tag());
             format!("{}: {text}{mark}", notification.session_id)
         }
-        Event::TurnEnded { result: Ok(end), .. } => end.stop_reason.as_str().to_owned(),
-        Event::TurnEnded { result: Err(error), .. } => format!("{:?}", error.kind()),
-        other => serde_json::to_value(other).unwrap()["type"].as_str().unwrap().to_owned(),
+        Event::TurnEnded {
+            result: Ok(end), ..
+        } => end.stop_reason.as_str().to_owned(),
+        Event::TurnEnded {
+            result: Err(error), ..
+        } => format!("{:?}", error.kind()),
+        other => serde_json::to_value(other).unwrap()["type"]
+            .as_str()
+            .unwrap()
+            .to_owned(),
     }
 }

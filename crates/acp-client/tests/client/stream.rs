@@ -18,7 +18,12 @@ impl Agent for Counter {
         Ok(())
     }
 
-    async fn prompt(&self, (): &(), turn: Turn, request: v1::PromptRequest) -> acp_agent::Result<v1::PromptResponse> {
+    async fn prompt(
+        &self,
+        (): &(),
+        turn: Turn,
+        request: v1::PromptRequest,
+    ) -> acp_agent::Result<v1::PromptResponse> {
         let mut tool = turn.tool_call(v1::ToolCall::new("count", "Count")).await?;
         let _approval = tool.ask().await?;
         for number in 0..request.text().parse().unwrap() {
@@ -34,10 +39,15 @@ impl Agent for Counter {
 async fn a_web_view_drives_an_agent_over_string_channels() {
     let (to_agent, agent_input) = mpsc::channel::<String>(4);
     let (agent_output, from_agent) = mpsc::channel::<String>(4);
-    let served = tokio::spawn(Server::new(info(), Counter).serve(Transport::lines(agent_input, agent_output)));
+    let served = tokio::spawn(
+        Server::new(info(), Counter).serve(Transport::lines(agent_input, agent_output)),
+    );
     let (client, mut events) = acp_client::events();
     let connector = Connector::new(info(), client);
-    let agent = connector.connect(Transport::lines(from_agent, to_agent)).await.unwrap();
+    let agent = connector
+        .connect(Transport::lines(from_agent, to_agent))
+        .await
+        .unwrap();
     let session = agent.new_session(setup()).await.unwrap();
     session.prompt("5000").detach().unwrap();
 
@@ -49,18 +59,32 @@ async fn a_web_view_drives_an_agent_over_string_channels() {
             "update" => text.extend(event["notification"]["update"]["content"]["text"].as_str()),
             "permissionRequested" => {
                 let options = event["request"]["options"].as_array().unwrap();
-                let allow = options.iter().find(|option| option["kind"] == "allow_once").unwrap();
+                let allow = options
+                    .iter()
+                    .find(|option| option["kind"] == "allow_once")
+                    .unwrap();
                 let id = serde_json::from_value(event["id"].clone()).unwrap();
-                events.answers().select(id, allow["optionId"].as_str().unwrap()).unwrap();
+                events
+                    .answers()
+                    .select(id, allow["optionId"].as_str().unwrap())
+                    .unwrap();
             }
             _ => {
                 let result = json!({ "Ok": { "stopReason": "end_turn" } });
-                assert_eq!(event, json!({ "type": "turnEnded", "sessionId": session.id(), "result": result }));
+                assert_eq!(
+                    event,
+                    json!({ "type": "turnEnded", "sessionId": session.id(), "result": result })
+                );
                 break;
             }
         }
     }
-    assert_eq!(text, (0..5000).map(|number| format!("{number} ")).collect::<String>());
+    assert_eq!(
+        text,
+        (0..5000)
+            .map(|number| format!("{number} "))
+            .collect::<String>()
+    );
     agent.close().await;
     served.await.unwrap().unwrap();
 }
@@ -73,9 +97,14 @@ async fn a_wrong_answer_leaves_the_question_open_and_the_agent_can_take_it_back(
     let (question, answers) = (stage.question().await, stage.events.answers());
     assert_eq!(kind(answers.select(question, "made-up")), ErrorKind::Misuse);
     let accept = v1::CreateElicitationResponse::accept();
-    assert_eq!(kind(answers.answer_elicitation(question, accept)), ErrorKind::Misuse);
+    assert_eq!(
+        kind(answers.answer_elicitation(question, accept)),
+        ErrorKind::Misuse
+    );
 
-    stage.script.notify("$/cancel_request", json!({ "requestId": asked }));
+    stage
+        .script
+        .notify("$/cancel_request", json!({ "requestId": asked }));
     assert_eq!(stage.script.answer(&asked).await, -32800);
     assert!(matches!(stage.event().await, Event::Withdrawn { id, .. } if id == question));
 
@@ -93,15 +122,21 @@ async fn dropping_a_full_stream_rejects_once_and_hangs_nothing() {
     stage.question().await;
     (0..100).for_each(|_| stage.script.say("s", &"x".repeat(10_000)));
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    let Stage { events, mut script, .. } = stage;
+    let Stage {
+        events, mut script, ..
+    } = stage;
     drop(events);
 
     assert_eq!(script.answer(&open).await["outcome"]["optionId"], "cancel");
     let later = script.ask_permission("s");
     assert_eq!(script.answer(&later).await["outcome"]["optionId"], "cancel");
     let only_yes = json!([{ "optionId": "yes", "name": "Allow", "kind": "allow_always" }]);
-    let params = json!({ "sessionId": "s", "toolCall": { "toolCallId": "t" }, "options": only_yes });
-    assert_eq!(script.call("session/request_permission", params).await, cancelled());
+    let params =
+        json!({ "sessionId": "s", "toolCall": { "toolCallId": "t" }, "options": only_yes });
+    assert_eq!(
+        script.call("session/request_permission", params).await,
+        cancelled()
+    );
     script.reply(&prompt, stopped("end_turn"));
     turn.await.unwrap();
 }
@@ -128,7 +163,11 @@ async fn waiting_behind_a_full_stream_that_nobody_polls_fails_and_loses_nothing(
             };
             assert_eq!(tokio::join!(wait, play).0, ErrorKind::Overloaded);
             let seen = stage.seen(count + 1).await;
-            assert!(["end_turn", "loadEnded"].contains(&&*seen[count]), "{}", seen[count]);
+            assert!(
+                ["end_turn", "loadEnded"].contains(&&*seen[count]),
+                "{}",
+                seen[count]
+            );
 
             let turn = session.prompt("again");
             while let Some(request) = stage.script.read().await {
@@ -158,11 +197,20 @@ fn page(id: &str) -> Value {
 
 #[tokio::test(start_paused = true)]
 async fn a_form_is_held_to_its_schema_and_dismissed_by_a_cancel() {
-    let mut stage = Stage::with(json!({}), |connector, events| connector.form_elicitation(events)).await;
+    let mut stage = Stage::with(json!({}), |connector, events| {
+        connector.form_elicitation(events)
+    })
+    .await;
     let session = stage.session("s").await;
-    assert_eq!(stage.script.call("elicitation/create", page("e")).await, -32602);
+    assert_eq!(
+        stage.script.call("elicitation/create", page("e")).await,
+        -32602
+    );
     let unknown = json!({ "mode": "voice", "sessionId": "s", "message": "Speak" });
-    assert_eq!(stage.script.call("elicitation/create", unknown).await, -32602);
+    assert_eq!(
+        stage.script.call("elicitation/create", unknown).await,
+        -32602
+    );
 
     let asked = stage.script.ask("elicitation/create", form());
     let (question, answers) = (stage.question().await, stage.events.answers());
@@ -186,19 +234,37 @@ async fn a_form_is_held_to_its_schema_and_dismissed_by_a_cancel() {
     stage.question().await;
     session.cancel();
     stage.script.expect("session/cancel").await;
-    assert_eq!(stage.script.answer(&asked).await, json!({ "action": "cancel" }));
+    assert_eq!(
+        stage.script.answer(&asked).await,
+        json!({ "action": "cancel" })
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_an_open_page_can_be_completed() {
-    let mut stage = Stage::with(json!({}), |connector, events| connector.url_elicitation(events)).await;
+    let mut stage = Stage::with(json!({}), |connector, events| {
+        connector.url_elicitation(events)
+    })
+    .await;
     let asked = stage.script.ask("elicitation/create", page("e"));
     let question = stage.question().await;
     let accept = v1::CreateElicitationResponse::accept();
-    stage.events.answers().answer_elicitation(question, accept).unwrap();
-    assert_eq!(stage.script.answer(&asked).await, json!({ "action": "accept" }));
+    stage
+        .events
+        .answers()
+        .answer_elicitation(question, accept)
+        .unwrap();
+    assert_eq!(
+        stage.script.answer(&asked).await,
+        json!({ "action": "accept" })
+    );
     for id in ["unknown", "e", "e"] {
-        stage.script.notify("elicitation/complete", json!({ "elicitationId": id }));
+        stage
+            .script
+            .notify("elicitation/complete", json!({ "elicitationId": id }));
     }
-    assert_eq!(stage.crash().await, ["elicitationCompleted", "disconnected"]);
+    assert_eq!(
+        stage.crash().await,
+        ["elicitationCompleted", "disconnected"]
+    );
 }

@@ -17,30 +17,57 @@ fn unused<T>() -> Result<T, RpcError> {
 
 #[async_trait]
 impl Terminals for Witness {
-    async fn create_terminal(&self, cx: Context, _: v1::CreateTerminalRequest) -> Result<v1::CreateTerminalResponse, RpcError> {
+    async fn create_terminal(
+        &self,
+        cx: Context,
+        _: v1::CreateTerminalRequest,
+    ) -> Result<v1::CreateTerminalResponse, RpcError> {
         let (cwd, folders) = (cx.cwd().unwrap(), cx.folders());
-        Ok(v1::CreateTerminalResponse::new(format!("{} in {}", cwd.display(), folders[0].display())))
+        Ok(v1::CreateTerminalResponse::new(format!(
+            "{} in {}",
+            cwd.display(),
+            folders[0].display()
+        )))
     }
 
-    async fn terminal_output(&self, _: Context, _: v1::TerminalOutputRequest) -> Result<v1::TerminalOutputResponse, RpcError> {
+    async fn terminal_output(
+        &self,
+        _: Context,
+        _: v1::TerminalOutputRequest,
+    ) -> Result<v1::TerminalOutputResponse, RpcError> {
         unused()
     }
 
-    async fn wait_for_terminal_exit(&self, _: Context, _: v1::WaitForTerminalExitRequest) -> Result<v1::WaitForTerminalExitResponse, RpcError> {
+    async fn wait_for_terminal_exit(
+        &self,
+        _: Context,
+        _: v1::WaitForTerminalExitRequest,
+    ) -> Result<v1::WaitForTerminalExitResponse, RpcError> {
         unused()
     }
 
-    async fn kill_terminal(&self, _: Context, _: v1::KillTerminalRequest) -> Result<v1::KillTerminalResponse, RpcError> {
+    async fn kill_terminal(
+        &self,
+        _: Context,
+        _: v1::KillTerminalRequest,
+    ) -> Result<v1::KillTerminalResponse, RpcError> {
         unused()
     }
 
-    async fn release_terminal(&self, _: Context, _: v1::ReleaseTerminalRequest) -> Result<v1::ReleaseTerminalResponse, RpcError> {
+    async fn release_terminal(
+        &self,
+        _: Context,
+        _: v1::ReleaseTerminalRequest,
+    ) -> Result<v1::ReleaseTerminalResponse, RpcError> {
         unused()
     }
 
     fn session_ended(&self, cx: &Context) {
         assert!(cx.is_ended());
-        self.0.lock().unwrap().push(cx.session_id().unwrap().to_string());
+        self.0
+            .lock()
+            .unwrap()
+            .push(cx.session_id().unwrap().to_string());
     }
 }
 
@@ -48,7 +75,10 @@ async fn stage() -> (Stage, Arc<Witness>) {
     let (witness, mut limits) = (Arc::<Witness>::default(), Limits::default());
     limits.subagents = 2;
     let stage = Stage::with(json!({ "loadSession": true }), |connector, _| {
-        connector.subagents().terminals(witness.clone()).limits(limits)
+        connector
+            .subagents()
+            .terminals(witness.clone())
+            .limits(limits)
     });
     (stage.await, witness)
 }
@@ -101,22 +131,36 @@ async fn a_child_takes_no_request_and_a_cancel_only_while_it_allows_one() {
     assert_eq!(kind(child.cancel()), ErrorKind::Unsupported);
     assert!(stage.agent.session(child.id()).is_none());
     let load = v1::LoadSessionRequest::new("child", "/work");
-    assert_eq!(kind(stage.agent.load_session(load).await), ErrorKind::Misuse);
+    assert_eq!(
+        kind(stage.agent.load_session(load).await),
+        ErrorKind::Misuse
+    );
 
     stage.announce("s", "child", running());
     let open = stage.script.ask_permission("child");
     stage.question().await;
     child.cancel().unwrap();
-    assert_eq!(stage.script.expect("session/cancel").await["params"]["sessionId"], "child");
+    assert_eq!(
+        stage.script.expect("session/cancel").await["params"]["sessionId"],
+        "child"
+    );
     assert_eq!(stage.script.answer(&open).await, cancelled());
     let later = stage.script.ask_permission("child");
     assert_eq!(stage.script.answer(&later).await, cancelled());
 
     // Its next task is asked about again, until the agent itself reports it cancelled.
-    stage.announce("s", "child", json!({ "state": { "state": "idle" }, "capabilities": null }));
+    stage.announce(
+        "s",
+        "child",
+        json!({ "state": { "state": "idle" }, "capabilities": null }),
+    );
     let open = stage.script.ask_permission("child");
     stage.question().await;
-    stage.announce("s", "child", json!({ "state": { "state": "idle", "stopReason": "cancelled" } }));
+    stage.announce(
+        "s",
+        "child",
+        json!({ "state": { "state": "idle", "stopReason": "cancelled" } }),
+    );
     assert_eq!(stage.script.answer(&open).await, cancelled());
     assert!(!child.can_cancel());
 }
@@ -134,7 +178,12 @@ async fn what_a_replay_says_of_a_child_does_not_count() {
         stage.script.say("child", "old");
         stage.script.reply(&load, json!({}));
     };
-    tokio::join!(agent.load_session(v1::LoadSessionRequest::new("s", "/work")), play).0.unwrap();
+    tokio::join!(
+        agent.load_session(v1::LoadSessionRequest::new("s", "/work")),
+        play
+    )
+    .0
+    .unwrap();
     assert_eq!(stage.seen(2).await[1], "child: old (replay)");
     assert!(!agent.subagent(&"child".into()).unwrap().can_cancel());
 }

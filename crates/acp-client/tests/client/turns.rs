@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use acp_client::{Client, Connector, Context, ErrorKind, Limits, Result, RpcError, async_trait, v1};
+use acp_client::{
+    Client, Connector, Context, ErrorKind, Limits, Result, RpcError, async_trait, v1,
+};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -16,11 +18,17 @@ async fn a_cancel_cannot_pass_its_prompt_and_answers_open_and_later_questions() 
     let turn = session.prompt("hi");
     stage.script.expect("session/prompt").await;
     let prompt = stage.script.expect("session/prompt").await;
-    let (open, unrelated) = (stage.script.ask_permission("s"), stage.script.ask_permission("other"));
+    let (open, unrelated) = (
+        stage.script.ask_permission("s"),
+        stage.script.ask_permission("other"),
+    );
     let (question, other_question) = (stage.question().await, stage.question().await);
 
     std::thread::scope(|threads| drop(threads.spawn(|| session.cancel())));
-    assert_eq!(stage.script.expect("session/cancel").await["params"]["sessionId"], "s");
+    assert_eq!(
+        stage.script.expect("session/cancel").await["params"]["sessionId"],
+        "s"
+    );
     assert_eq!(stage.script.answer(&open).await, cancelled());
     let later = stage.script.ask_permission("s");
     assert_eq!(stage.script.answer(&later).await, cancelled());
@@ -32,12 +40,18 @@ async fn a_cancel_cannot_pass_its_prompt_and_answers_open_and_later_questions() 
     let answers = stage.events.answers();
     assert_eq!(kind(answers.select(question, "yes")), ErrorKind::Cancelled);
     answers.select(other_question, "yes").unwrap();
-    assert_eq!(stage.script.answer(&unrelated).await["outcome"]["optionId"], "yes");
+    assert_eq!(
+        stage.script.answer(&unrelated).await["outcome"]["optionId"],
+        "yes"
+    );
 
     // The cancel is forgotten with its turn.
     let next = stage.script.ask_permission("s");
     answers.select(stage.question().await, "yes").unwrap();
-    assert_eq!(stage.script.answer(&next).await["outcome"]["optionId"], "yes");
+    assert_eq!(
+        stage.script.answer(&next).await["outcome"]["optionId"],
+        "yes"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -67,7 +81,10 @@ async fn prompts_go_one_at_a_time_and_dropping_one_cancels_only_that_one() {
     drop(first);
     stage.script.expect("session/cancel").await;
     stage.script.reply(&prompt, stopped("refusal"));
-    let params = stage.script.serve("session/prompt", stopped("end_turn")).await;
+    let params = stage
+        .script
+        .serve("session/prompt", stopped("end_turn"))
+        .await;
     assert_eq!(params["prompt"][0]["text"], "3");
     third.await.unwrap();
     assert_eq!(stage.seen(3).await, ["refusal", "cancelled", "end_turn"]);
@@ -81,15 +98,25 @@ async fn a_turn_that_is_too_large_fails_alone_and_ends_in_its_place() {
     let session = stage.session("s").await;
     session.prompt("x".repeat(2000)).detach().unwrap();
     session.prompt("small").detach().unwrap();
-    stage.script.serve("session/prompt", stopped("end_turn")).await;
+    stage
+        .script
+        .serve("session/prompt", stopped("end_turn"))
+        .await;
     assert_eq!(stage.seen(2).await, ["TooLarge", "end_turn"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_quirks_of_real_agents_fail_nothing() {
     let mut stage = Stage::new(json!({ "draft": {}, "promptCapabilities": null })).await;
-    stage.script.notify("auth/status_update", json!({ "status": "ok" }));
-    let (session, _) = stage.open(setup(), json!({ "sessionId": "s", "models": {}, "modes": null })).await;
+    stage
+        .script
+        .notify("auth/status_update", json!({ "status": "ok" }));
+    let (session, _) = stage
+        .open(
+            setup(),
+            json!({ "sessionId": "s", "models": {}, "modes": null }),
+        )
+        .await;
     let turn = session.prompt("hi");
     let script = &mut stage.script;
     let prompt = script.expect("session/prompt").await;
@@ -123,7 +150,10 @@ impl Client for Obedient {
             "await a prompt" => format!("{:?}", kind(session.prompt("never").await)),
             "close" => format!("{:?}", kind(session.close().await)),
             "detach a prompt" => format!("{:?}", session.prompt("next").detach()),
-            "list" => format!("{:?}", session.agent().list_sessions(Default::default()).await),
+            "list" => format!(
+                "{:?}",
+                session.agent().list_sessions(Default::default()).await
+            ),
             slow => {
                 tokio::time::sleep(Duration::from_secs(20)).await;
                 slow.to_owned()
@@ -149,12 +179,18 @@ async fn obedient() -> (acp_client::Session, Script, mpsc::UnboundedReceiver<Str
     let (report, reports) = mpsc::unbounded_channel();
     let (mut script, transport) = Script::pair();
     let open = async {
-        let agent = Connector::new(info(), Obedient(report)).connect(transport).await?;
+        let agent = Connector::new(info(), Obedient(report))
+            .connect(transport)
+            .await?;
         agent.new_session(setup()).await
     };
     let play = async {
-        script.initialize(json!({ "sessionCapabilities": { "list": {} } })).await;
-        script.serve("session/new", json!({ "sessionId": "s" })).await;
+        script
+            .initialize(json!({ "sessionCapabilities": { "list": {} } }))
+            .await;
+        script
+            .serve("session/new", json!({ "sessionId": "s" }))
+            .await;
     };
     (tokio::join!(open, play).0.unwrap(), script, reports)
 }
@@ -171,7 +207,10 @@ async fn a_turn_ends_after_its_updates_however_slow_the_app_even_if_the_agent_ha
     script.say("s", "d");
     drop(script);
     turn.await.unwrap();
-    assert_eq!([(); 3].map(|()| reports.try_recv().unwrap()), ["a", "b", "c"]);
+    assert_eq!(
+        [(); 3].map(|()| reports.try_recv().unwrap()),
+        ["a", "b", "c"]
+    );
     assert_eq!(reports.recv().await.unwrap(), "d");
     assert_eq!(reports.recv().await.unwrap(), "disconnected");
     assert_eq!(kind(session.prompt("more").await), ErrorKind::Closed);
@@ -185,10 +224,15 @@ async fn a_handler_may_call_the_agent_but_not_wait_for_itself() {
         assert_eq!(soon(reports.recv()).await.unwrap(), "Misuse");
     }
     script.say("s", "list");
-    script.serve("session/list", json!({ "sessions": [] })).await;
+    script
+        .serve("session/list", json!({ "sessions": [] }))
+        .await;
     assert_eq!(soon(reports.recv()).await.unwrap(), "Ok([])");
     script.say("s", "detach a prompt");
-    assert_eq!(script.expect("session/prompt").await["params"]["prompt"][0]["text"], "next");
+    assert_eq!(
+        script.expect("session/prompt").await["params"]["prompt"][0]["text"],
+        "next"
+    );
     assert!(session.is_open());
 }
 
