@@ -150,7 +150,7 @@ impl Error {
     }
 
     pub(crate) fn auth_required(cause: &str, methods: &[v1::AuthMethod]) -> Self {
-        let names: Vec<_> = methods.iter().map(crate::auth::label).collect();
+        let names: Vec<_> = methods.iter().map(crate::connection::auth::label).collect();
         let next = if names.is_empty() {
             "it lists no way to do so, so run the agent by itself and use its own login".to_owned()
         } else {

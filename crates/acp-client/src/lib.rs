@@ -58,68 +58,45 @@
 //! [`AgentEntry`] describes an agent as data, [`LocalFiles`] and [`LocalTerminals`] serve it from
 //! this machine, and [`Conversation`] folds its updates into what a UI shows.
 
-mod auth;
-mod client;
-mod closing;
 mod connection;
 mod connector;
-mod context;
 mod conversation;
-mod early;
-mod elicitation;
 mod entry;
 mod error;
 mod events;
-mod files;
-mod form;
-mod gate;
-mod incoming;
-mod lane;
-mod launch;
 mod limits;
 mod local;
-mod opening;
 mod process;
-mod question;
-mod restore;
-mod run;
-mod scope;
+mod serve;
 mod session;
-mod settings;
-mod setup;
-mod shared;
-mod steps;
-mod subagent;
-mod table;
-mod terminals;
-mod turn;
-mod turns;
 
 pub use acp_peer::{Direction, Limits as PeerLimits, Transport};
-pub use acp_types::{ErrorCode, Notification, Request, RpcError, v1};
+pub use acp_types::{
+    ErrorCode, Notification, Request, RpcError, UnknownFields, UnknownValue, UnknownVariant, v1,
+};
 pub use async_trait::async_trait;
 pub use serde_json;
 
-pub use client::Client;
 pub use connection::AgentConnection;
+pub use connection::gate::Capability;
 pub use connector::Connector;
-pub use context::{Context, ContextKey};
+pub use connector::launch::AgentCommand;
 pub use conversation::{
     Author, CompactionItem, Conversation, ConversationItem, MessageItem, SessionMessageItem,
     SubagentItem, ToolCallItem,
 };
-pub use elicitation::Elicitation;
 pub use entry::{AgentEntry, AgentList, EntryError};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Answers, Event, EventSender, Events, QuestionId, events};
-pub use files::FileSystem;
-pub use gate::Capability;
-pub use launch::AgentCommand;
 pub use limits::Limits;
 pub use local::{LocalFiles, LocalTerminals};
 pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions, Signal};
+pub use serve::client::Client;
+pub use serve::context::{Context, ContextKey};
+pub use serve::elicitation::Elicitation;
+pub use serve::files::FileSystem;
+pub use serve::terminals::Terminals;
 pub use session::Session;
-pub use setup::SkippedMcpServer;
-pub use subagent::Subagent;
-pub use terminals::Terminals;
-pub use turn::{Prompt, Turn};
+pub use session::setup::SkippedMcpServer;
+pub use session::subagent::Subagent;
+pub use session::turn::{Prompt, Turn};

@@ -8,8 +8,9 @@ use tokio::sync::oneshot;
 
 use super::QuestionId;
 use super::queue::Queue;
-use crate::question::check_choice;
-use crate::{Error, ErrorKind, Result, form};
+use crate::serve::form;
+use crate::serve::question::check_choice;
+use crate::{Error, ErrorKind, Result};
 
 pub(super) enum Question {
     Permission {

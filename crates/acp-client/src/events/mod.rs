@@ -18,7 +18,9 @@ pub use self::answers::Answers;
 use self::answers::Question;
 pub use self::event::{Event, QuestionId};
 use self::queue::{QUESTION_BUDGET, Queue, UPDATE_BUDGET};
-use crate::{Client, Context, Elicitation, Error, Result, form, question};
+use crate::serve::form;
+use crate::serve::question;
+use crate::{Client, Context, Elicitation, Error, Result};
 
 /// Makes a [`Client`] that turns all that it is told into a stream of [`Event`]s.
 ///

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::answers::Question;
 use super::{Event, QuestionId};
-use crate::shared::lock;
+use crate::connection::shared::lock;
 
 /// The unread events past which updates wait, and so the agent does.
 pub(super) const UPDATE_BUDGET: usize = 256 << 10;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use acp_types::v1;
 use tokio::sync::Notify;
 
-use crate::shared::{Owner, lock};
+use crate::connection::shared::{Owner, lock};
 use crate::{AgentEntry, ContextKey};
 
 /// What all scopes of a connection share.

@@ -1,4 +1,18 @@
-//! The app's handle to a session.
+//! A session: the app's handle, and each stage of its life.
+//!
+//! Every file here changes the connection's table for one topic, from `opening` by way of the
+//! `queue` of turns to `restore` and `closing`.
+
+pub(crate) mod closing;
+pub(crate) mod early;
+pub(crate) mod opening;
+pub(crate) mod queue;
+pub(crate) mod restore;
+pub(crate) mod scope;
+pub(crate) mod settings;
+pub(crate) mod setup;
+pub(crate) mod subagent;
+pub(crate) mod turn;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,11 +21,11 @@ use std::sync::Arc;
 use acp_types::{ErrorCode, v1};
 use tokio::sync::oneshot;
 
-use crate::run::Failure;
-use crate::settings::{Change, Settings};
-use crate::shared::Shared;
-use crate::table::{Entry, Phase};
-use crate::{AgentConnection, Error, Prompt, Result, SkippedMcpServer, Turn, closing};
+use self::settings::{Change, Settings};
+use crate::connection::run::Failure;
+use crate::connection::shared::Shared;
+use crate::connection::table::{Entry, Phase};
+use crate::{AgentConnection, Error, Prompt, Result, SkippedMcpServer, Turn};
 
 /// A conversation with an agent. Clones are the same session.
 ///

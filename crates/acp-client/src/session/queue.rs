@@ -7,12 +7,13 @@ use acp_peer::Work;
 use acp_types::v1;
 use tokio::sync::oneshot;
 
-use crate::run::{Failure, Run};
-use crate::scope::{Scope, serial};
-use crate::shared::Shared;
-use crate::steps::{Step, Steps};
-use crate::table::{Phase, Table};
-use crate::{Context, Error, ErrorKind, Result, gate};
+use crate::connection::gate;
+use crate::connection::run::{Failure, Run};
+use crate::connection::shared::Shared;
+use crate::connection::steps::{Step, Steps};
+use crate::connection::table::{Phase, Table};
+use crate::session::scope::{Scope, serial};
+use crate::{Context, Error, ErrorKind, Result};
 
 type Caller = oneshot::Sender<Result<v1::PromptResponse>>;
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use acp_types::v1;
 use serde::{Deserialize, Serialize};
 
+use crate::connection::gate;
+use crate::connection::run::Run;
 use crate::entry::resolve;
-use crate::run::Run;
-use crate::{Capability, Error, Result, gate};
+use crate::{Capability, Error, Result};
 
 /// An MCP server that was left out of a session, since the agent cannot reach it.
 ///

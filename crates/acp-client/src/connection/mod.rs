@@ -1,4 +1,15 @@
-//! The app's handle to an agent.
+//! A connection to an agent: the app's handle, and what is behind it.
+//!
+//! The handle owns `shared`, which outlives any one `run` of the agent. The sessions are in its
+//! `table`. A change to the table leaves `steps`, calls into the app that the `lane` keeps in order.
+
+pub(crate) mod auth;
+pub(crate) mod gate;
+pub(crate) mod lane;
+pub(crate) mod run;
+pub(crate) mod shared;
+pub(crate) mod steps;
+pub(crate) mod table;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -6,11 +17,12 @@ use std::sync::Arc;
 
 use acp_types::{Notification, Request, v1};
 
-use crate::opening::{self, Way, carry};
-use crate::run::Run;
-use crate::shared::{Owner, Shared};
-use crate::steps::Steps;
-use crate::{Capability, Error, ErrorKind, Result, Session, closing, gate};
+use self::run::Run;
+use self::shared::{Owner, Shared};
+use self::steps::Steps;
+use crate::session::closing;
+use crate::session::opening::{self, Way, carry};
+use crate::{Capability, Error, ErrorKind, Result, Session};
 
 /// An initialized agent, from a [`Connector`](crate::Connector). Clones are the same connection.
 ///

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use acp_peer::Transport;
 use futures_util::future::BoxFuture;
 
+use crate::connection::shared::lock;
 use crate::connector::Registry;
-use crate::shared::lock;
 use crate::{AgentEntry, AgentProcess, Error, ErrorKind, ProcessOptions, Result};
 
 /// What [`Connector::spawn`](crate::Connector::spawn) starts: an [`AgentEntry`] or a [`Command`].

@@ -1,5 +1,7 @@
 //! What the app offers an agent, and the start of a connection.
 
+pub(crate) mod launch;
+
 use std::collections::HashMap;
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex};
@@ -10,11 +12,12 @@ use acp_types::{Notification, Request, RpcError, v1};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::launch::Launcher;
-use crate::shared::Owner;
+use self::launch::Launcher;
+use crate::connection::gate;
+use crate::connection::shared::Owner;
 use crate::{
     AgentCommand, AgentConnection, Client, Context, Elicitation, FileSystem, Limits, Result,
-    Terminals, gate,
+    Terminals,
 };
 
 /// Describes a client, and connects it to agents.

@@ -10,7 +10,8 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use crate::{Error, Result, Session, gate};
+use crate::connection::gate;
+use crate::{Error, Result, Session};
 
 /// What the user says in one turn: text, a content block, or a list of blocks.
 #[derive(Clone, Debug)]

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::sync::{Mutex, watch};
 
-use crate::scope::serial;
+use crate::session::scope::serial;
 use crate::{Error, ErrorKind, Result};
 
 tokio::task_local! {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use acp_types::{Patch, v1};
 
-use crate::context::History;
-use crate::scope::Scope;
-use crate::table::Table;
-use crate::{AgentConnection, Error, Limits, Result, gate};
+use crate::connection::gate;
+use crate::connection::table::Table;
+use crate::serve::context::History;
+use crate::session::scope::Scope;
+use crate::{AgentConnection, Error, Limits, Result};
 
 /// Deeper trees are not followed, which bounds every walk towards the root.
 const MAX_DEPTH: usize = 64;

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 
-use crate::incoming::Incoming;
-use crate::scope::Scope;
-use crate::shared::Shared;
+use crate::connection::shared::Shared;
+use crate::serve::Incoming;
+use crate::session::scope::Scope;
 use crate::{AgentProcess, Context, Error, ErrorKind, Result};
 
 /// How long a process that has closed its output gets to exit, so that its status can be told.

@@ -7,9 +7,9 @@ use std::mem;
 
 use acp_types::v1;
 
-use crate::run::Run;
-use crate::steps::{Step, Steps};
-use crate::table::Table;
+use crate::connection::run::Run;
+use crate::connection::steps::{Step, Steps};
+use crate::connection::table::Table;
 use crate::{Context, Limits};
 
 #[derive(Default)]

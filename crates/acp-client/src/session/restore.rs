@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use acp_types::v1;
 
-use crate::opening::{Attach, Way};
-use crate::run::Run;
-use crate::settings::{Change, Settings};
-use crate::shared::Shared;
-use crate::table::{Entry, Phase, Table};
-use crate::{Capability, Error, Result, gate};
+use crate::connection::gate;
+use crate::connection::run::Run;
+use crate::connection::shared::Shared;
+use crate::connection::table::{Entry, Phase, Table};
+use crate::session::opening::{Attach, Way};
+use crate::session::settings::{Change, Settings};
+use crate::{Capability, Error, Result};
 
 /// Restores a session that is in the phase `Restoring`, and lets through what waits for it.
 ///

@@ -6,10 +6,11 @@ use acp_peer::{IncomingRequest, Reply, Work};
 use acp_types::{RpcError, v1};
 use async_trait::async_trait;
 
-use crate::incoming::{Incoming, method_not_found};
-use crate::question::refuse_answer;
-use crate::shared::Shared;
-use crate::{Context, form};
+use crate::Context;
+use crate::connection::shared::Shared;
+use crate::serve::form;
+use crate::serve::question::refuse_answer;
+use crate::serve::{Incoming, method_not_found};
 
 /// Asks the user for input on the agent's behalf, in a form or on a web page.
 ///

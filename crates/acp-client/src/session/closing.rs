@@ -5,10 +5,10 @@ use std::sync::Arc;
 use acp_peer::Call;
 use acp_types::v1;
 
-use crate::run::Run;
-use crate::shared::Shared;
-use crate::steps::Steps;
-use crate::table::{Phase, Table};
+use crate::connection::run::Run;
+use crate::connection::shared::Shared;
+use crate::connection::steps::Steps;
+use crate::connection::table::{Phase, Table};
 use crate::{Capability, Error};
 
 type Sent = (Arc<Run>, acp_peer::Result<Call<v1::CloseSessionResponse>>);

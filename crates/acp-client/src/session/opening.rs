@@ -7,13 +7,14 @@ use acp_peer::{Call, Work};
 use acp_types::{Request, v1};
 use tokio::sync::oneshot;
 
-use crate::context::History;
-use crate::run::{Failure, Run};
-use crate::scope::Scope;
-use crate::setup::Setup;
-use crate::shared::Shared;
-use crate::steps::{Step, Steps};
-use crate::table::{Entry, Phase, Table};
+use crate::connection::run::{Failure, Run};
+use crate::connection::shared::Shared;
+use crate::connection::steps::{Step, Steps};
+use crate::connection::table::{Entry, Phase, Table};
+use crate::serve::context::History;
+use crate::session::closing;
+use crate::session::scope::Scope;
+use crate::session::setup::Setup;
 use crate::{Capability, Context, Error, ErrorKind, Result};
 
 /// Copies the fields that the three requests, or their three answers, have in common.
@@ -45,7 +46,7 @@ pub(crate) async fn create(
                 let _ = claim.send(bound.map(|session| {
                     // Nobody else knows the id, so a session whose caller has gone is closed.
                     scopeguard::guard(session, move |(id, serial)| {
-                        if let Some((_, call)) = crate::closing::close(&shared, &id, serial, None) {
+                        if let Some((_, call)) = closing::close(&shared, &id, serial, None) {
                             call.map(Call::detach).ok();
                         }
                     })

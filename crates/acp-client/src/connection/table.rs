@@ -9,15 +9,15 @@ use std::sync::Arc;
 use acp_types::v1;
 use tokio::sync::oneshot;
 
-use crate::context::History;
-use crate::early::Early;
-use crate::run::{Failure, Run};
-use crate::scope::{Scope, serial};
-use crate::settings::Settings;
-use crate::setup::Setup;
-use crate::steps::Steps;
-use crate::subagent::Child;
-use crate::turns::Turns;
+use crate::connection::run::{Failure, Run};
+use crate::connection::steps::Steps;
+use crate::serve::context::History;
+use crate::session::early::Early;
+use crate::session::queue::Turns;
+use crate::session::scope::{Scope, serial};
+use crate::session::settings::Settings;
+use crate::session::setup::Setup;
+use crate::session::subagent::Child;
 use crate::{Context, Error, Limits, Result};
 
 #[derive(Default)]

@@ -1,4 +1,13 @@
-//! Dispatch of what the agent sends. All of it runs on the reader, in wire order.
+//! What the agent asks of the client: the traits that serve it, and the dispatch to them, which
+//! runs on the reader in wire order.
+
+pub(crate) mod client;
+pub(crate) mod context;
+pub(crate) mod elicitation;
+pub(crate) mod files;
+pub(crate) mod form;
+pub(crate) mod question;
+pub(crate) mod terminals;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,10 +15,11 @@ use std::sync::Arc;
 use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Work};
 use acp_types::{Notification, Request, RpcError, v1};
 
-use crate::run::{Delivery, Run};
-use crate::shared::Shared;
-use crate::steps::Steps;
-use crate::{Context, gate};
+use crate::Context;
+use crate::connection::gate;
+use crate::connection::run::{Delivery, Run};
+use crate::connection::shared::Shared;
+use crate::connection::steps::Steps;
 
 pub(crate) struct Incoming {
     pub(crate) shared: Arc<Shared>,

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
+use crate::connection::lane::Lane;
+use crate::connection::run::Run;
+use crate::connection::steps::Steps;
+use crate::connection::table::Table;
 use crate::connector::Registry;
-use crate::lane::Lane;
-use crate::launch::Launcher;
-use crate::run::Run;
-use crate::scope::Origin;
-use crate::steps::Steps;
-use crate::table::Table;
+use crate::connector::launch::Launcher;
+use crate::session::scope::Origin;
 use crate::{Error, ErrorKind, Result};
 
 /// Held by the app's handles alone, so that the last of them ends the agent.

@@ -6,8 +6,8 @@ use acp_peer::{IncomingRequest, Reply};
 use acp_types::{RpcError, v1};
 use serde::Serialize;
 
-use crate::incoming::Incoming;
-use crate::shared::Shared;
+use crate::connection::shared::Shared;
+use crate::serve::Incoming;
 use crate::{Context, Error, Result};
 
 /// Checks that an answer picks one of the options that were offered, if it picks any.

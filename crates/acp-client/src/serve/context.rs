@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use acp_types::v1;
 
-use crate::scope::Scope;
+use crate::session::scope::Scope;
 use crate::{AgentConnection, AgentEntry, Session};
 
 /// Where a message from the agent belongs.

@@ -2,7 +2,8 @@
 
 use acp_types::v1;
 
-use crate::{AgentConnection, Capability, Error, ErrorKind, Result, gate};
+use crate::connection::gate;
+use crate::{AgentConnection, Capability, Error, ErrorKind, Result};
 
 /// A method as a message names it: the user reads the name, and a command line takes the id.
 pub(crate) fn label(method: &v1::AuthMethod) -> String {

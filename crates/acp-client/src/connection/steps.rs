@@ -7,9 +7,9 @@ use acp_peer::Work;
 use acp_types::v1;
 use tokio::sync::oneshot;
 
-use crate::run::{Failure, Run};
-use crate::scope::Scope;
-use crate::shared::Shared;
+use crate::connection::run::{Failure, Run};
+use crate::connection::shared::Shared;
+use crate::session::scope::Scope;
 use crate::{Context, Result};
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl Steps {
             }
         }
         for (id, serial) in self.restores {
-            let restore = crate::restore::restore(shared.clone(), id, serial);
+            let restore = crate::session::restore::restore(shared.clone(), id, serial);
             shared.runtime.spawn(restore);
         }
         for id in self.advances {

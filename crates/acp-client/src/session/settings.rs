@@ -5,10 +5,11 @@ use std::sync::Arc;
 use acp_peer::{Call, Work};
 use acp_types::{Request, v1};
 
-use crate::run::Run;
-use crate::scope::Scope;
-use crate::shared::Shared;
-use crate::{Error, Result, gate};
+use crate::connection::gate;
+use crate::connection::run::Run;
+use crate::connection::shared::Shared;
+use crate::session::scope::Scope;
+use crate::{Error, Result};
 
 /// `None` is "not reported".
 ///
