@@ -291,9 +291,15 @@ impl AgentConnection {
 
 impl fmt::Debug for AgentConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sessions, subagents) = {
+            let table = self.shared().table();
+            (table.sessions.len(), table.subagents.len())
+        };
         f.debug_struct("AgentConnection")
             .field("name", &self.name())
             .field("connected", &self.is_connected())
+            .field("sessions", &sessions)
+            .field("subagents", &subagents)
             .finish_non_exhaustive()
     }
 }
