@@ -12,6 +12,7 @@ import acp
 from acp import schema
 
 SESSION_FILE = Path("session-id")
+CANCELLED = acp.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
 
 def text(chunk: schema.ContentChunk) -> str:
@@ -58,13 +59,13 @@ class Client:
         print("question", self.title(tool_call.tool_call_id))
         if self.verb == "cancel":
             await self.agent.cancel(session_id=session_id)
-            return acp.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+            return CANCELLED
         kind = "allow_once" if self.verb == "allow" else "reject_once"
         for option in options:
             if option.kind == kind:
                 choice = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
                 return acp.RequestPermissionResponse(outcome=choice)
-        raise acp.RequestError.invalid_params()
+        return CANCELLED
 
     def title(self, call: str) -> str:
         return self.titles.get(call, "an unknown call")

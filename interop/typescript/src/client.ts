@@ -48,7 +48,7 @@ async function ask(
   }
   const kind = verb === "allow" ? "allow_once" : "reject_once";
   const option = request.options.find((option) => option.kind === kind);
-  if (!option) throw acp.RequestError.invalidParams();
+  if (!option) return { outcome: { outcome: "cancelled" } };
   return { outcome: { outcome: "selected", optionId: option.optionId } };
 }
 

@@ -69,9 +69,10 @@ impl Screen {
             }
             _ => PermissionOptionKind::RejectOnce,
         };
-        let option = request.options.into_iter().find(|it| it.kind == kind);
-        let choice = option.ok_or_else(Error::invalid_params)?.option_id;
-        let choice = SelectedPermissionOutcome::new(choice);
+        let Some(option) = request.options.into_iter().find(|it| it.kind == kind) else {
+            return Ok(RequestPermissionOutcome::Cancelled);
+        };
+        let choice = SelectedPermissionOutcome::new(option.option_id);
         Ok(RequestPermissionOutcome::Selected(choice))
     }
 
