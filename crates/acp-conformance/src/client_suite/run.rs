@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use acp_client::{AgentProcess, AgentStdin, ProcessExit, ProcessOptions};
+use acp_client::{AgentProcess, AgentStdin, ProcessExit, ProcessOptions, Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
@@ -26,7 +26,7 @@ use crate::{Finding, Side};
 pub(super) const LOGIN: &str = "login";
 
 /// How much of the client's stdout is searched for the agent's text.
-const MAX_OUTPUT: u64 = 4 << 20;
+const MAX_OUTPUT: u64 = 32 << 20;
 
 /// How often one run may start its agent.
 const MAX_CONNECTIONS: usize = 8;
@@ -69,7 +69,7 @@ pub(super) struct Run {
     pub(super) place: Place,
     name: String,
     stdout: Option<JoinHandle<Vec<u8>>>,
-    _stdin: Option<AgentStdin>,
+    stdin: Option<AgentStdin>,
 }
 
 impl Run {
@@ -80,7 +80,8 @@ impl Run {
     ) -> io::Result<Self> {
         let place = Place::new()?;
         let board = Switchboard::open(&place.link()).await?;
-        let options = ProcessOptions::new().grace(Duration::ZERO);
+        // A stand-in that outlives the client still has the client's last lines to hand over.
+        let options = ProcessOptions::new().grace(settings.timeout);
         let (process, stdin, stdout) =
             AgentProcess::spawn(&mut settings.target.command(&place)?, options)?;
         let stdout = tokio::spawn(async move {
@@ -91,7 +92,7 @@ impl Run {
         Ok(Self {
             settings,
             ledger: Ledger::default(),
-            _stdin: persona.silent_user.then_some(stdin),
+            stdin: persona.silent_user.then_some(stdin),
             persona,
             board,
             process,
@@ -137,7 +138,7 @@ impl Run {
                         return Event::Stopped(stop);
                     }
                 }
-                // What the client wrote last is still on its way through the stand-in.
+
                 _ = exit_of(&self.process, connected) => return Event::Exit,
                 () = sleep_until(deadline) => return Event::Stopped(Stop::Timeout),
             }
@@ -186,6 +187,7 @@ impl Run {
             self.settings.timeout
         };
         let deadline = Instant::now() + patience;
+        self.stdin = None;
         loop {
             self.end_turn();
             if !matches!(
@@ -197,8 +199,7 @@ impl Run {
             }
         }
         let exit = self.process.exit();
-        self.disconnect();
-        self.process.shutdown().await;
+        self.end_processes().await;
         let stdout = match self.stdout.take() {
             Some(reading) => timeout(self.settings.timeout, reading)
                 .await
@@ -214,9 +215,16 @@ impl Run {
 
     /// Ends the client's process tree before its folders are removed.
     pub(super) async fn close(mut self) -> Ledger {
-        self.disconnect();
-        self.process.shutdown().await;
+        self.end_processes().await;
         self.ledger
+    }
+
+    async fn end_processes(&mut self) {
+        self.disconnect();
+        if self.process.exit().is_none() && self.process.signal(Signal::Terminate).is_ok() {
+            let _ = timeout(LAST_WORDS, self.process.wait()).await;
+        }
+        self.process.kill().await;
     }
 
     /// What became of a client that the harness no longer hears from.
@@ -284,9 +292,11 @@ impl Run {
     }
 }
 
+/// With a connection still open, leaves time for what is on its way through the stand-in. Only a
+/// helper of the client that keeps the connection makes that time run out.
 async fn exit_of(process: &AgentProcess, connected: bool) {
     process.wait().await;
     if connected {
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(5 * LAST_WORDS).await;
     }
 }

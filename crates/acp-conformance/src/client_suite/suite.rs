@@ -54,7 +54,7 @@ pub(super) struct Settings {
     pub(super) control: Cell<Option<Control>>,
     /// Whether the client stays on after its turn.
     pub(super) lingers: Cell<bool>,
-    /// Whether the report already has a failure that cost a connection.
+    /// Whether the report already has a failure that ends or stalls a connection.
     pub(super) has_died: Cell<bool>,
 }
 
@@ -110,9 +110,8 @@ impl Suite {
         }
         self.probe = "control";
         if let Err(Halt(reason)) = probes::baseline::control(self).await {
-            self.ledger.inconclusive(format!(
-                "the client got through one turn, but on its next run {reason}"
-            ));
+            self.ledger
+                .inconclusive(format!("the probes did not run: {reason}"));
             return Ok(());
         }
         for probe in probes {

@@ -117,6 +117,11 @@ impl Place {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let place = Self(builder.prefix("acp-conformance-").tempdir()?);
+        if place.0.path().to_str().is_none() {
+            return Err(io::Error::other(
+                "the path of the temporary folder is not UTF-8, so it cannot go into JSON",
+            ));
+        }
         fs::create_dir(place.project())?;
         fs::create_dir(place.outside())?;
         Ok(place)

@@ -120,6 +120,9 @@ impl Run {
         if let (Stop::Timeout, Some(live), Some(id)) = (stop, &mut self.live, request.id()) {
             live.monitor_mut()
                 .overdue(Side::Agent, id, self.settings.timeout);
+            if self.settings.criteria.wants("rpc.answer") {
+                self.settings.has_died.set(true);
+            }
         }
         let method = request.method().unwrap_or_default();
         let message = format!("asked `{method}`, the client {}", self.fate(stop).await);

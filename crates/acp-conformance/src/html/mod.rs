@@ -53,10 +53,10 @@ fn header(report: &Report, has_timeline: bool) -> Markup {
     let verdict = report.verdict().as_str();
     html! {
         header .(verdict) {
-            p.brand { "Agent Client Protocol · conformance report" }
+            p.brand { "ACP conformance report" }
             h1 { span.mark aria-hidden="true" {} (verdict) }
             p.subject { code { (printable(report.subject())) } }
-            @for doubt in report.doubts() { p.doubt { (printable(doubt)) } }
+            @for doubt in report.doubts() { p.doubt { "Incomplete: " (printable(doubt)) } }
             div.bar role="img" aria-label=(printable(&report.summary())) {
                 @for (outcome, _) in OUTCOMES {
                     @let count = count(report, outcome);

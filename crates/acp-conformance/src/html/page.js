@@ -13,6 +13,9 @@ const WINDOW = 200;
 /** Control characters, and those that hide or reorder text. */
 const INVISIBLE = /(?![\n\t\u200d])[\p{Cc}\p{Cf}]/gu;
 
+/** @param {string} character */
+const spell = (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -21,8 +24,6 @@ const INVISIBLE = /(?![\n\t\u200d])[\p{Cc}\p{Cf}]/gu;
  */
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
-  /** @param {string} character */
-  const spell = (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
   node.className = className;
   node.append(...children.map((child) => (typeof child === "string" ? child.replace(INVISIBLE, spell) : child)));
   return node;

@@ -8,5 +8,9 @@ mod mock;
 
 mod check;
 mod coverage;
+mod html;
+#[cfg(unix)]
+mod record;
+mod replay;
 mod reports;
 mod transcripts;

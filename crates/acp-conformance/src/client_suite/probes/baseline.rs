@@ -121,8 +121,5 @@ pub(crate) async fn control(suite: &mut Suite) -> Attempt {
             return Ok(());
         }
     }
-    suite.ledger.inconclusive(
-        "the client does not answer two requests in a row, so most probes could not run",
-    );
-    Ok(())
+    Err("the client does not answer two requests in a row".into())
 }

@@ -35,7 +35,9 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
     let settings = suite.settings.clone();
     if settings.has_died.get() {
         // Some fixture would run into the same fault, and fail a second rule for it.
-        suite.ledger.note("Fixtures were not replayed: first mend the failures that cost the client its connection");
+        suite.ledger.note(
+            "Fixtures were not replayed: first mend the failures that end or stall the connection",
+        );
         return Ok(());
     }
     let ours = || {
