@@ -1,0 +1,83 @@
+//! Compares these crates with the official Rust SDK, across real processes and pipes.
+//!
+//! Every figure is the median of interleaved rounds, so a noisy spell hits all contenders alike.
+
+mod agent_alone;
+mod cargo;
+mod chart;
+mod pair;
+mod table;
+mod wire;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use crate::table::{Contender, Table};
+
+#[derive(Parser)]
+#[command(about)]
+struct Options {
+    /// What to measure; everything by default
+    parts: Vec<Part>,
+    /// How often each contender is measured
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Also draw the ratios as an SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Each agent alone, against a driver that parses nothing
+    Agent,
+    /// Each library's client with its own agent
+    Pair,
+    /// A clean release build of each minimal agent (some minutes)
+    Build,
+    /// Our cost per session, byte and update as the job grows
+    Scaling,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
+    let programs = cargo::build_programs()?;
+
+    let mut table = Table::default();
+    for round in 1..=options.rounds {
+        eprintln!("round {round} of {}", options.rounds);
+        for contender in Contender::ALL {
+            if wanted(Part::Agent) {
+                agent_alone::measure(contender, &programs, &mut table)?;
+            }
+            if wanted(Part::Pair) {
+                pair::measure(contender, &programs, &mut table)?;
+            }
+        }
+    }
+    if wanted(Part::Build) {
+        for (contender, package) in [
+            (Contender::Ours, "ours-minimal"),
+            (Contender::Tuned, "rival-minimal"),
+        ] {
+            eprintln!("building {package} from clean");
+            let seconds = cargo::clean_build_seconds(package)?;
+            table.add("Clean release build, CPU s", contender, seconds);
+        }
+    }
+    println!("{table}");
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::draw(&table.ratios()))?;
+    }
+    if wanted(Part::Scaling) {
+        let status = Command::new(programs.path("scaling"))
+            .arg(programs.path("stream-agent"))
+            .status()?;
+        ensure!(status.success(), "the scaling run failed");
+    }
+    Ok(())
+}
