@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use rustix::process::{Pid, getpgrp};
+use rustix::process::{Pid, getpid};
 
 struct Entry {
     parent: Option<Pid>,
@@ -18,13 +18,14 @@ pub(super) fn correct(groups: &mut Vec<Pid>) {
     let Some(processes) = processes() else {
         return;
     };
-    let own_group = getpgrp();
+    // Not `getpgrp`: it gives 0, which is no `Pid`, if the leader is outside our PID namespace.
+    let own_group = processes.get(&getpid()).map(|own| own.group);
     let mut next = 0;
     while let Some(&group) = groups.get(next) {
         for process in processes.values() {
             let parent = process.parent.and_then(|parent| processes.get(&parent));
             if parent.is_some_and(|parent| parent.group == group)
-                && process.group != own_group
+                && Some(process.group) != own_group
                 && !groups.contains(&process.group)
             {
                 groups.push(process.group);
