@@ -83,7 +83,8 @@ impl Error {
         RpcError::new(ErrorCode::INVALID_PARAMS, message).into()
     }
 
-    /// Asks the user to sign in (-32000), and signs the connection out.
+    /// Asks the user to sign in (-32000), and signs the connection out. List a way to sign in with
+    /// [`Authenticate`](crate::Authenticate), or say in `message` how to.
     pub fn auth_required(message: impl Into<String>) -> Self {
         RpcError::new(ErrorCode::AUTH_REQUIRED, message).into()
     }

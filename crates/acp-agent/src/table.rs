@@ -97,6 +97,19 @@ impl Slot {
 }
 
 impl Inner {
+    fn remove(&mut self, id: &SessionId, entry: &Arc<Entry>) {
+        let Some(slot) = self.slots.get_mut(id) else {
+            return;
+        };
+        if let Some(at) = slot.queue.iter().position(|it| Arc::ptr_eq(it, entry)) {
+            slot.queue.remove(at);
+        }
+        slot.promote();
+        if slot.queue.is_empty() && slot.session.is_none() {
+            self.slots.remove(id);
+        }
+    }
+
     fn check_room(&self, limit: usize) -> Result<()> {
         if self.slots.len() + self.children.len() + self.reserved < limit {
             return Ok(());
@@ -154,7 +167,12 @@ impl Table {
         slot.queue.push_back(entry.clone());
         slot.promote();
         let (table, id) = (self.clone(), id.clone());
-        Ticket { table, id, entry }
+        Ticket {
+            table,
+            id,
+            entry,
+            has_left: false,
+        }
     }
 
     /// Makes room for a session that is about to be created.
@@ -255,14 +273,23 @@ impl Drop for Reservation {
     }
 }
 
-/// A place in a session's queue. Dropping it lets the next request in, so answer first.
+/// A place in a session's queue. Dropping it lets the next request in.
 pub(crate) struct Ticket {
     table: Arc<Table>,
     id: SessionId,
     entry: Arc<Entry>,
+    has_left: bool,
 }
 
 impl Ticket {
+    /// Answers and leaves in one step, so that a client which has the answer finds the room too.
+    pub(crate) fn leave(mut self, respond: impl FnOnce()) {
+        let mut inner = self.table.inner.lock();
+        respond();
+        inner.remove(&self.id, &self.entry);
+        self.has_left = true;
+    }
+
     pub(crate) async fn ready(&self) {
         self.entry.go.wait().await;
     }
@@ -311,16 +338,8 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut inner = self.table.inner.lock();
-        let Some(slot) = inner.slots.get_mut(&self.id) else {
-            return;
-        };
-        if let Some(at) = slot.queue.iter().position(|e| Arc::ptr_eq(e, &self.entry)) {
-            slot.queue.remove(at);
-        }
-        slot.promote();
-        if slot.queue.is_empty() && slot.session.is_none() {
-            inner.slots.remove(&self.id);
+        if !self.has_left {
+            self.table.inner.lock().remove(&self.id, &self.entry);
         }
     }
 }

@@ -5,7 +5,7 @@ use acp_types::v1;
 use serde::Serialize;
 
 use super::gate::{self, Workspace};
-use super::{registered, reply, report};
+use super::{answer, registered, reply, report};
 use crate::routes::{BoxFuture, State};
 use crate::session::Closer;
 use crate::setup::Opening;
@@ -152,12 +152,14 @@ pub(super) fn close(client: &ClientConnection, incoming: &IncomingRequest<'_>) -
     registered(client.routes().optional.close.as_ref())?;
     let request: v1::CloseSessionRequest = incoming.params()?;
     let ticket = client.table().enqueue(&request.session_id, Purpose::End)?;
-    let closed = reply(client, async move {
+    let client = client.clone();
+    let closed = Reply::deferred(|responder| async move {
         ticket.ready().await;
-        match ticket.take() {
+        let result = match ticket.take() {
             Some(session) => retire(session, request).await,
             None => Ok(v1::CloseSessionResponse::new()),
-        }
+        };
+        answer(&client, ticket, responder, result);
     });
     // The turns are already cancelled, so there is no going back.
     Ok(closed.on_cancel(|| ()))
@@ -169,12 +171,14 @@ pub(super) fn delete(client: &ClientConnection, incoming: &IncomingRequest<'_>) 
     let request: v1::DeleteSessionRequest = incoming.params()?;
     let ticket = client.table().enqueue(&request.session_id, Purpose::End)?;
     let handler = delete(Context::new(client, Some(incoming.id())), request);
-    let deleted = reply(client, async move {
+    let client = client.clone();
+    let deleted = Reply::deferred(|responder| async move {
         ticket.ready().await;
         if let Some(session) = ticket.take() {
             retire_quietly(session).await;
         }
-        isolate(handler).await
+        let result = isolate(handler).await;
+        answer(&client, ticket, responder, result);
     });
     Ok(deleted.on_cancel(|| ()))
 }

@@ -11,7 +11,7 @@ use std::io;
 use std::sync::Arc;
 
 use acp_peer::{Closed, Config, Handler, IncomingNotification, IncomingRequest, JsonRpcPeer};
-use acp_peer::{Reply, Transport, Work};
+use acp_peer::{Reply, Responder, Transport, Work};
 use acp_types::{ErrorCode, Notification, Request, RpcError, v1};
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -20,7 +20,7 @@ use tokio::time::timeout;
 pub use self::initialize::Handshake;
 pub(crate) use self::sign_in::assert_distinct;
 use crate::routes::Routes;
-use crate::table::Table;
+use crate::table::{Table, Ticket};
 use crate::unwind::isolate;
 use crate::{ClientConnection, Context, Error, ErrorKind, Limits, Result};
 
@@ -153,6 +153,17 @@ fn reply<T: Serialize>(
 ) -> Reply {
     let client = client.clone();
     Reply::future(async move { handler.await.map_err(|error| report(&client, &error)) })
+}
+
+/// Answers a request that has a place in a session's queue, and gives the place up.
+fn answer<T: Serialize>(
+    client: &ClientConnection,
+    ticket: Ticket,
+    responder: Responder,
+    result: Result<T>,
+) {
+    let result = result.map_err(|error| report(client, &error));
+    ticket.leave(|| responder.send(result));
 }
 
 /// Takes note of a handler's error, and gives what the client may see of it.

@@ -3,7 +3,7 @@
 use acp_peer::{IncomingRequest, Reply, Responder};
 use acp_types::v1;
 
-use super::{gate, report};
+use super::{answer, gate};
 use crate::session::Choice;
 use crate::table::{Live, Purpose, Ticket};
 use crate::unwind::isolate;
@@ -19,8 +19,7 @@ pub(super) fn prompt(client: &ClientConnection, incoming: &IncomingRequest<'_>) 
     let client = client.clone();
     let reply = Reply::deferred(|responder: Responder| async move {
         let result = run_turn(&client, &ticket, request).await;
-        responder.send(result.map_err(|error| report(&client, &error)));
-        drop(ticket);
+        answer(&client, ticket, responder, result);
     });
     Ok(reply.on_cancel(withdrawal))
 }
@@ -84,18 +83,21 @@ fn change(
     let client = client.clone();
     let reply = Reply::deferred(|responder: Responder| async move {
         ticket.ready().await;
-        let agreed = async {
+        let mut responder = Some(responder);
+        let changed = async {
             let Live { state, handle } = ticket.live()?;
             let mut change = OptionChange::propose(handle, choice, meta)?;
             isolate(async { client.routes().agent.change(&state, &mut change).await }).await?;
-            Ok(change)
+            change.commit(|changed| {
+                if let Some(responder) = responder.take() {
+                    responder.send(Ok(changed));
+                }
+            })
         };
-        let refuse = |error| report(&client, &error);
-        match agreed.await {
-            Ok(change) => change.commit(|answer| responder.send(answer.map_err(refuse))),
-            Err(error) => responder.send::<()>(Err(refuse(error))),
+        let refusal = changed.await;
+        if let Some(responder) = responder {
+            answer(&client, ticket, responder, refusal);
         }
-        drop(ticket);
     });
     Ok(reply)
 }

@@ -147,6 +147,15 @@ impl SessionHandle {
         if options.audience == Audience::NotYet {
             return Ok(());
         }
+        let saved = match &outlet.journal {
+            Some(journal) if options.audience != Audience::Subagent => {
+                journal.record_options(options.list());
+                journal.flush()
+            }
+            _ => Ok(()),
+        };
+        // If the answer is to be an error, the change holds all the same, so updates must say so.
+        let answered = answered.filter(|_| saved.is_ok());
         let client = self.client();
         let mut send = |update: SessionUpdate| {
             let params = Params {
@@ -162,22 +171,19 @@ impl SessionHandle {
             update.meta = meta.clone();
             send(update.into())?;
         }
+        let expected = match answered {
+            Some(Route::Mode) => options.mode(),
+            _ => before.mode(),
+        };
         if let Some(mode) = options.mode()
             && options.audience == Audience::OptionsAndModes
-            && answered != Some(Route::Mode)
-            && before.mode().as_ref() != Some(&mode)
+            && expected.as_ref() != Some(&mode)
         {
             let mut update = v1::CurrentModeUpdate::new(mode);
             update.meta = meta;
             send(update.into())?;
         }
-        match &outlet.journal {
-            Some(journal) if options.audience != Audience::Subagent => {
-                journal.record_options(options.list());
-                journal.flush()
-            }
-            _ => Ok(()),
-        }
+        saved
     }
 
     /// Lets `respond` open the session with its modes and options, then sends what was held.
@@ -212,6 +218,7 @@ pub struct OptionChange {
     meta: Option<v1::Meta>,
     options: Vec<SessionConfigOption>,
     edited: bool,
+    response_meta: Option<v1::Meta>,
 }
 
 /// The result of either request.
@@ -220,6 +227,8 @@ pub struct OptionChange {
 pub(crate) struct Changed {
     #[serde(skip_serializing_if = "Option::is_none")]
     config_options: Option<Vec<SessionConfigOption>>,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<v1::Meta>,
 }
 
 impl OptionChange {
@@ -247,6 +256,11 @@ impl OptionChange {
     /// The `_meta` of the client's request.
     pub fn meta(&self) -> Option<&v1::Meta> {
         self.meta.as_ref()
+    }
+
+    /// Sets the response's `_meta`.
+    pub fn set_meta(&mut self, meta: v1::Meta) {
+        self.response_meta = Some(meta);
     }
 
     /// The full list with the change made, to alter in reply: another model may bring other
@@ -279,6 +293,7 @@ impl OptionChange {
             is_mode: options.mode_option().is_some_and(|mode| mode.id == id),
             options: options.list().to_vec(),
             edited: false,
+            response_meta: None,
             session,
             route,
             id,
@@ -288,27 +303,26 @@ impl OptionChange {
     }
 
     /// Makes the change, and lets `respond` answer before any other change can be reported.
-    pub(crate) fn commit<T>(self, respond: impl FnOnce(Result<Changed>) -> T) -> T {
-        let session = &self.session;
+    pub(crate) fn commit(self, respond: impl FnOnce(Changed)) -> Result<()> {
+        let (session, route) = (&self.session, self.route);
         let mut options = session.0.options.lock();
+        // Not the list of the proposal, unless it was edited: the agent may have set another since.
         let mut next = options.clone();
-        // The agent may have replaced the list while it was thinking the change over.
-        let made = match self.edited {
-            true => next.replace(self.options),
-            false if next.set(self.id.as_str(), self.value.clone()) => Ok(()),
-            false => Err(unlisted(self.route)),
-        };
+        if self.edited {
+            next.replace(self.options)?;
+        } else if !next.set(self.id.as_str(), self.value.clone()) {
+            return Err(unlisted(route));
+        }
         // An answer to `session/set_mode` implies the mode that was asked for, and no other.
-        let as_asked = next.get(self.id.as_str()).and_then(|it| it.current_value());
-        let answered =
-            (self.route == Route::Option || as_asked == Some(self.value)).then_some(self.route);
-        let published = made.and_then(|()| {
-            session.publish(&mut session.outlet(), &mut options, next, answered, None)
-        });
+        let outcome = next.get(self.id.as_str()).and_then(|it| it.current_value());
+        let answered = (route == Route::Option || outcome == Some(self.value)).then_some(route);
+        session.publish(&mut session.outlet(), &mut options, next, answered, None)?;
         let list = || options.shown(session.client().capabilities());
-        respond(published.map(|()| Changed {
-            config_options: (self.route == Route::Option).then(list),
-        }))
+        respond(Changed {
+            config_options: (route == Route::Option).then(list),
+            meta: self.response_meta,
+        });
+        Ok(())
     }
 }
 

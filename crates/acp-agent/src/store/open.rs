@@ -160,7 +160,7 @@ async fn restore_options(
         };
         let agent = &session.client().routes().agent;
         match agent.change(state, &mut change).await {
-            Ok(()) => change.commit(|changed| changed.map(drop))?,
+            Ok(()) => change.commit(drop)?,
             // A read-only mode must not silently reset. Another option may fall to its default.
             Err(refusal) if change.mode().is_some() => return Err(refusal),
             Err(_) => {}

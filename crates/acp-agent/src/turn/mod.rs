@@ -302,10 +302,12 @@ impl Running {
             turn.check_running()?;
             handler(turn.clone()).await
         });
+        // The timer goes first: a busy handler uses up the task's budget, and with none left a
+        // timer never fires.
         let result = tokio::select! {
             biased;
-            result = handler => result,
             () = outstayed => Err(Error::cancelled()),
+            result = handler => result,
         };
         self.end();
         result.or_else(|error| match error.kind() {

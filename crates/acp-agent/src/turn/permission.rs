@@ -84,7 +84,7 @@ impl ToolHandle {
             self.turn.check_running().map(|()| approval)
         };
         let verdict = verdict.await;
-        if verdict.is_err() {
+        if verdict.is_err() && !self.is_finished() {
             // The refusal is what the caller must hear of, whether or not this gets through.
             let _ = self
                 .send(status(self.id(), v1::ToolCallStatus::Failed))
@@ -98,6 +98,10 @@ impl ToolHandle {
         options: Vec<PermissionOption>,
         meta: Option<v1::Meta>,
     ) -> Result<Approval> {
+        if self.is_finished() {
+            let message = "This tool call has ended; announce a new one to ask again";
+            return Err(Error::misuse(message));
+        }
         let ids: HashSet<_> = options.iter().map(|option| &option.option_id).collect();
         if options.is_empty() || ids.len() < options.len() {
             let message = "A permission request needs options, each with its own id";

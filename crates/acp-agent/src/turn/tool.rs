@@ -39,7 +39,10 @@ impl Turn {
     /// [`unique_id`](crate::unique_id).
     pub async fn tool_call(&self, call: v1::ToolCall) -> Result<ToolHandle> {
         let item = Unfinished::Tool(call.tool_call_id.clone());
-        self.begin(item, call.clone().into()).await?;
+        match call.status.is_finished() {
+            true => self.update(call.clone()).await?,
+            false => self.begin(item, call.clone().into()).await?,
+        }
         Ok(ToolHandle {
             turn: self.clone(),
             call,
@@ -117,6 +120,8 @@ impl ToolHandle {
     }
 
     pub(super) async fn send(&mut self, mut patch: ToolCallUpdate) -> Result<()> {
+        // A final status stands, so that a rejected call can never show as running or completed.
+        patch.status.take_if(|_| self.is_finished());
         let ends = patch
             .status
             .as_ref()
@@ -141,6 +146,10 @@ impl ToolHandle {
     /// All that is known of the call, for a client that shows a question on its own.
     pub(super) fn description(&self) -> ToolCallUpdate {
         self.call.clone().into()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.call.status.is_finished()
     }
 
     fn item(&self) -> Unfinished {
