@@ -125,12 +125,9 @@ impl Sent {
     }
 }
 
-/// `1` and `1.0` are the same id. `1` and `"1"` are not.
+/// `1` and `"1"` are different ids.
 pub(super) fn id_key(id: &Value) -> Key {
-    match id.as_f64() {
-        Some(number) if id.is_f64() => Key::of(number.to_string()),
-        _ => Key::of(id.to_string()),
-    }
+    Key::of(id.to_string())
 }
 
 /// Whether the sender of `later` may not yet have read `earlier`, having read up to line `has_read`.

@@ -69,6 +69,24 @@ fn whole_characters(literal: &str) -> Option<String> {
     Some(Value::from(text).to_string())
 }
 
+/// JSON has one kind of number, so `1.0` is the integer 1, be it an id, a code or a version.
+pub(super) fn unify_integers(value: &mut Value) {
+    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Object(object) => object.values_mut().for_each(unify_integers),
+        Value::Array(items) => items.iter_mut().for_each(unify_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT)
+            {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
 /// The items of an array. Anything else has none.
 pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

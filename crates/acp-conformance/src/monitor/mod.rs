@@ -197,7 +197,8 @@ impl Monitor {
         self.line = number;
         let mut frame = Frame::new(Arc::clone(&self.source), number, from, time, line);
         let mut judge = self.findings.about(&frame);
-        let read = self.framing[from].read(&mut judge, line);
+        let mut read = self.framing[from].read(&mut judge, line);
+        read.value.iter_mut().for_each(json::unify_integers);
         if let Some(timeline) = &mut self.timeline {
             if timeline.frames.len() < TIMELINE_FRAMES {
                 timeline.frames.push(

@@ -23,9 +23,10 @@ impl Baseline {
             )));
         }
         let mut ids = HashSet::new();
-        for (line, number) in String::from_utf8_lossy(&bytes)
+        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+        for (line, number) in text
             .trim_start_matches('\u{feff}')
-            .lines()
+            .split(['\n', '\r'])
             .zip(1..)
         {
             let uncommented = line.split('#').next().unwrap_or_default();

@@ -206,7 +206,7 @@ fn a_listed_rule_that_was_not_exercised_or_chosen_is_not_stale() {
     let project = Project::new(GOOD);
     project.write(
         "known",
-        "\u{feff}# Known\r\n\r\n  Cancel.Stop-Reason  # see the tracker\r\nprompt.stop-reason",
+        "\u{feff}# Known\r\n\r\n  Cancel.Stop-Reason  # see the tracker\rprompt.stop-reason",
     );
     assert_eq!(project.run("check t.jsonl --baseline known").status, 1);
     assert_eq!(
