@@ -125,6 +125,15 @@ impl Suite {
                     .any(|capability| self.habits.offers(capability))
             {
                 self.attempt(probe).await;
+            } else {
+                let reason = format!(
+                    "the client does not advertise `{}`",
+                    probe.gate.join("` or `")
+                );
+                probe
+                    .rules
+                    .iter()
+                    .for_each(|rule| self.ledger.not_applicable(rule, reason.clone()));
             }
         }
         Ok(())

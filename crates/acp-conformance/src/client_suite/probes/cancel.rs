@@ -35,7 +35,11 @@ pub(super) async fn open_request(suite: &mut Suite) -> Attempt {
     }
     let request = match &job {
         Some(job) => run.ask("terminal/wait_for_exit", job.scope())?,
-        None => permission::ask(run, "read")?,
+        None => {
+            // A client that never answers one is not at fault over the cancel.
+            permission::granted(run, "read").await?;
+            permission::ask(run, "read")?
+        }
     };
     let cancel = run.notify(CANCEL_REQUEST, json!({"requestId": request.id()}))?;
     // A client that cannot get past the cancel has failed another rule for it.

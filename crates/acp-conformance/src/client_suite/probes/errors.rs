@@ -85,10 +85,13 @@ pub(super) async fn unadvertised(suite: &mut Suite) -> Attempt {
 /// The monitor judges the answer.
 pub(super) async fn invalid_params(suite: &mut Suite) -> Attempt {
     let run = suite.start(Persona::default()).await?;
+    // Silence counts only from a client that answers a valid one.
+    permission::granted(run, "read").await?;
     let mut params = permission::announce(run, &run.session.clone(), "read")?;
     params["options"] = 42.into();
     let request = run.ask(permission::METHOD, params)?;
-    if let Err(stop) = run.answer(&request).await {
+    let heard = run.answer(&request).await;
+    if let Some(stop) = heard.err().filter(|_| !run.has_just_said_no()) {
         let message = format!(
             "given a number for `options`, the client {}",
             run.fate(stop).await

@@ -28,7 +28,7 @@ pub(crate) const RULES: [&str; 10] = [
     "update.any-time",
 ];
 
-/// How many connections the fixtures may cost before the rest are left out.
+/// How many connections the valid calls, and again the others, may cost before the rest are left out.
 const MAX_LOSSES: usize = 4;
 
 pub(super) async fn replay(suite: &mut Suite) -> Attempt {
@@ -49,20 +49,11 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
     let calls: Vec<_> = ours()
         .filter(|fixture| fixture.is_call() && applies(fixture, &suite.habits))
         .collect();
-    let (mut sent, mut losses) = (0, 0);
-    while sent < calls.len() && losses < MAX_LOSSES {
-        let run = suite.start(Persona::default()).await?;
-        if run.offers("subagents") {
-            subagents::report(run, subagents::running())?;
-        }
-        for fixture in &calls[sent..] {
-            sent += 1;
-            if !call(run, fixture).await? {
-                losses += 1;
-                break;
-            }
-        }
-    }
+    // Valid ones go first and apart, so that a client which falls over invalid ones meets them all.
+    let is_valid =
+        |fixture: &&Fixture| fixture.expectation(&settings.criteria.schema) == Expect::Understood;
+    let (valid, others): (Vec<_>, Vec<_>) = calls.iter().copied().partition(is_valid);
+    let sent = call_with(suite, &valid).await? + call_with(suite, &others).await?;
     let results: Vec<_> = ours()
         .filter(|fixture| !fixture.is_call() && applies(fixture, &suite.habits))
         .collect();
@@ -72,6 +63,26 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
         calls.len()
     ));
     Ok(())
+}
+
+/// Sends the calls one after another, in a new run whenever one costs the connection. Returns how
+/// many were sent.
+async fn call_with(suite: &mut Suite, fixtures: &[&Fixture]) -> Attempt<usize> {
+    let (mut sent, mut losses) = (0, 0);
+    while sent < fixtures.len() && losses < MAX_LOSSES {
+        let run = suite.start(Persona::default()).await?;
+        if run.offers("subagents") {
+            subagents::report(run, subagents::running())?;
+        }
+        for fixture in &fixtures[sent..] {
+            sent += 1;
+            if !call(run, fixture).await? {
+                losses += 1;
+                break;
+            }
+        }
+    }
+    Ok(sent)
 }
 
 /// Whether a correct agent could send this to the client, given what the client advertises.

@@ -7,6 +7,7 @@ use crate::client_suite::run::Run;
 use crate::client_suite::suite::{Attempt, Suite};
 use crate::client_suite::turn::Reply;
 use crate::live::Line;
+use crate::{Finding, Side};
 
 pub(super) const METHOD: &str = "session/request_permission";
 
@@ -69,7 +70,7 @@ pub(super) async fn served(suite: &mut Suite) -> Attempt {
 }
 
 /// A finding if a request was refused, other than by giving up on it.
-pub(super) fn refused(reply: &Reply) -> Option<crate::Finding> {
+pub(super) fn refused(reply: &Reply) -> Option<Finding> {
     (reply.is_error() && reply.answer.error_code() != Some(-32800))
         .then(|| reply.finding(reply.refusal()))
 }
@@ -88,7 +89,8 @@ pub(super) async fn odd_ids(suite: &mut Suite) -> Attempt {
         let request =
             run.send(&json!({"jsonrpc": "2.0", "id": id, "method": METHOD, "params": params}))?;
         // Any response will do: one with a mangled id is the monitor's to report, and no silence.
-        let is_response = |line: &Line| line.method().is_none();
+        let is_response =
+            |line: &Line| line.frame.from() == Side::Client && line.method().is_none();
         if let Err(stop) = run.hear(since, run.settings.timeout, is_response).await {
             return Err(run.unanswered("rpc.answer", &request, stop).await);
         }

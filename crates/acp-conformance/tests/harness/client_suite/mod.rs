@@ -124,6 +124,20 @@ fn one_fault_fails_one_rule() {
 }
 
 #[test]
+fn falling_over_invalid_fixtures_does_not_hide_a_valid_one_that_is_not_understood() {
+    let judged = judge(
+        &["--only", "update.any-time"],
+        "minimal die-on=\"wrong\" die-on=audio/wav",
+    );
+    assert_eq!(
+        judged.with(&["fail"]),
+        ["update.any-time"],
+        "{}",
+        judged.text
+    );
+}
+
+#[test]
 fn what_the_specification_is_silent_on_fails_nothing() {
     let judged = judge(
         &[],
