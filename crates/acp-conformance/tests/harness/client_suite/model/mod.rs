@@ -5,16 +5,17 @@
 //! the code asks for by name.
 
 mod files;
+mod sender;
 mod terminals;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{self, Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread;
+use std::process::{self, Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
+
+use sender::Sender;
 
 /// A result, or an error code.
 type Answer = Result<Value, i64>;
@@ -32,51 +33,6 @@ fn has(word: &str) -> bool {
 /// The agent's command, if this process was started as a client.
 pub(super) fn agent() -> Option<Vec<String>> {
     shlex::split(&words("agent=").pop()?)
-}
-
-/// What the reader, the waits for terminals and the signal handler share.
-#[derive(Default)]
-struct Outbox {
-    pipe: Option<ChildStdin>,
-    /// Requests that wait for the user: the session, the id, and the answer for a cancel.
-    questions: Vec<(Value, Value, Value)>,
-}
-
-#[derive(Clone, Default)]
-struct Sender(Arc<Mutex<Outbox>>);
-
-impl Sender {
-    fn lock(&self) -> MutexGuard<'_, Outbox> {
-        self.0.lock().unwrap()
-    }
-
-    fn send(&self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        self.lock()
-            .pipe
-            .as_mut()
-            .unwrap()
-            .write_all(format!("{message}\n").as_bytes())
-            .unwrap();
-    }
-
-    fn answer(&self, id: &Value, answer: Answer) {
-        self.send(match answer {
-            Ok(result) => json!({"id": id, "result": result}),
-            Err(code) => json!({"id": id, "error": {"code": code, "message": "Refused"}}),
-        });
-    }
-
-    fn withdraw_questions(&self, session: &Value) {
-        let questions: Vec<_> = self
-            .lock()
-            .questions
-            .extract_if(.., |question| question.0 == *session)
-            .collect();
-        for (_, id, answer) in questions {
-            self.answer(&id, Ok(answer));
-        }
-    }
 }
 
 struct Client {
@@ -120,7 +76,7 @@ pub(super) fn run(agent: &[String]) -> ! {
         }
     };
     #[cfg(unix)]
-    cancel_on_interrupt(client.output.clone(), session.clone());
+    sender::cancel_on_interrupt(client.output.clone(), session.clone());
     client.in_turn = true;
     let outcome = client.call(
         "session/prompt",
@@ -158,23 +114,6 @@ fn log_in(agent: &[String], method: &Value) {
     if !login.status().unwrap().success() {
         process::exit(1);
     }
-}
-
-#[cfg(unix)]
-fn cancel_on_interrupt(output: Sender, session: Value) {
-    let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGINT]).unwrap();
-    thread::spawn(move || {
-        signals.forever().next();
-        // The lock is held to the end, so that the reader answers nothing after the cancel.
-        if has("leave-after-cancel") {
-            let cancel = json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}});
-            let mut outbox = output.lock();
-            writeln!(outbox.pipe.as_mut().unwrap(), "{cancel}").unwrap();
-            process::exit(130);
-        }
-        output.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
-        output.withdraw_questions(&session);
-    });
 }
 
 fn fetch(url: &Value) {
