@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Prompts beyond the probes' own, to narrow a failure down or to replace a lost session.
-const SPARE_PROMPTS: usize = 4;
+const SPARE_PROMPTS: usize = 6;
 /// How long an agent that has closed its output gets to report its exit status.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 
@@ -66,7 +66,7 @@ impl Driver {
             }
             let Some(reason) = reason else { continue };
             // The first probe is the baseline. An agent that no longer starts ends the run too.
-            if aborts || index == 0 || self.run.has_failed("init.respond") {
+            if aborts || index == 0 || self.run.refused_offers.contains(&Offer::Everything) {
                 self.run.ledger.inconclusive(reason);
                 return Ok(());
             }
@@ -97,9 +97,11 @@ impl Driver {
             link.begin_probe();
         }
         let present = run.link.as_ref().map(|link| link.client.offer());
+        let needs_capabilities =
+            run.refused_offers.contains(&Offer::Nothing) || run.has_failed("init.any-capabilities");
         let offer = match probe.needs {
             Needs::OwnAgent => None,
-            Needs::Nothing if !run.has_failed("init.any-capabilities") => Some(Offer::Nothing),
+            Needs::Nothing if !needs_capabilities => Some(Offer::Nothing),
             Needs::Nothing | Needs::Everything => Some(Offer::Everything),
             Needs::Any => present.or(Some(Offer::Everything)),
         };

@@ -37,6 +37,8 @@ pub(super) struct Run {
     pub(super) prompts_left: usize,
     /// Whether the agent has been seen to answer [`PING`].
     pub(super) answers_ping: bool,
+    /// The offers with which a restart did not get through `initialize`.
+    pub(super) refused_offers: Vec<Offer>,
     pub(super) name: String,
     pub(super) secret: Secret,
     pub(super) servers: Servers,
@@ -65,6 +67,7 @@ impl Run {
             own_fixtures,
             prompts_left: 0,
             answers_ping: false,
+            refused_offers: Vec::new(),
             name: String::new(),
             secret: Secret::new(),
             servers: Servers::new(workspace.root()).map_err(failed)?,
@@ -108,11 +111,13 @@ impl Run {
             Offer::Everything => "init.respond",
             Offer::Nothing => "init.any-capabilities",
         };
+        self.refused_offers.push(offer);
         let initialized = self.call("initialize", offer.params()).await.blame(rule)?;
         if !self.expect_success(rule, &initialized, "`initialize`") {
             self.abandon().await;
             return skip(format!("`initialize` got {}", initialized.outcome()));
         }
+        self.refused_offers.pop();
         self.sign_in().await.map(drop)
     }
 

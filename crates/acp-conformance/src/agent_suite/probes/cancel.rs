@@ -170,14 +170,16 @@ async fn one_of_two(run: &mut Run) -> Step {
         }
         return skip(NOT_BUSY);
     }
-    if turn.was_cancelled() {
-        run.pass("cancel.own-session", &turn.response);
+    if !turn.was_cancelled() {
+        return skip("the first of two turns did not end as cancelled");
     }
+    run.pass("cancel.own-session", &turn.response);
     withdraw(run, &bystander, &other_prompt).await?;
     run.dismiss(&bystander).await.map(drop)
 }
 
-/// An agent may ignore `$/cancel_request`, so `session/cancel` follows. Either way it answers.
+/// An agent may ignore `$/cancel_request`, so `session/cancel` follows. That has just been seen
+/// to work, so a wrong answer is the withdrawal's doing.
 async fn withdraw(run: &mut Run, session: &Session, prompt: &Line) -> Step {
     const RULE: &str = "cancelreq.answered";
     let withdrawal = run
@@ -187,8 +189,7 @@ async fn withdraw(run: &mut Run, session: &Session, prompt: &Line) -> Step {
         .await
         .blame("cancelreq.harmless")
         .after(&withdrawal)?;
-    let honoured = run.link().response(prompt).is_some();
-    if !honoured {
+    if run.link().response(prompt).is_none() {
         run.cancel(&session.id);
     }
     let limit = run.settings.timeout;
@@ -199,7 +200,7 @@ async fn withdraw(run: &mut Run, session: &Session, prompt: &Line) -> Step {
         .after(&withdrawal)?;
     if turn.succeeded() || turn.code() == Some(-32800) {
         run.pass(RULE, &turn.response);
-    } else if honoured {
+    } else {
         let finding = turn
             .refusal("a prompt withdrawn with `$/cancel_request`")
             .frame(&withdrawal.frame);

@@ -21,7 +21,7 @@ pub(super) static OFFERED: Probe = Probe {
 pub(super) static UNOFFERED: Probe = Probe {
     name: "features, as a client that offers nothing",
     needs: Needs::Nothing,
-    rules: &["init.any-capabilities"],
+    rules: &["init.any-capabilities", "init.respond"],
     prompts: |run| prompts(run).len(),
     run: |run| Box::pin(unoffered(run)),
 };

@@ -82,7 +82,7 @@ async fn cancel(run: &mut Run) -> Step {
             }
             _ => {}
         }
-        run.sync().await?;
+        run.sync().await.blame("rpc.duplex").after(&request)?;
         let link = run.link();
         let reply = link.client.reply(&request);
         link.respond(&request, reply);

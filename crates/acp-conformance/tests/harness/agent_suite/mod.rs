@@ -1,4 +1,11 @@
-/// The rules that a mutation of this suite makes fail.
-pub(crate) fn mutated() -> Vec<&'static str> {
-    Vec::new()
-}
+//! The agent suite, run on agents that are sound, unusual, broken and hostile.
+
+mod command;
+mod fixtures;
+mod hostile;
+mod mutations;
+mod safety;
+mod shim;
+mod unusual;
+
+pub(crate) use mutations::mutated;

@@ -77,7 +77,11 @@ pub(super) static OTHERS: Probe = Probe {
 pub(super) static INITIALIZE: Probe = Probe {
     name: "fixtures of initialize",
     needs: Needs::OwnAgent,
-    rules: &["init.any-capabilities", "error.invalid-params"],
+    rules: &[
+        "init.respond",
+        "init.any-capabilities",
+        "error.invalid-params",
+    ],
     run: |run| Box::pin(initialize(run)),
     ..NEW
 };
