@@ -40,6 +40,8 @@ enum Part {
     Build,
     /// Our cost per session, byte and update as the job grows
     Scaling,
+    /// What our processes hold over a million turns and a thousand agents (some minutes)
+    Soak,
 }
 
 fn main() -> Result<()> {
@@ -73,11 +75,12 @@ fn main() -> Result<()> {
     if let Some(path) = &options.chart {
         std::fs::write(path, chart::draw(&table.ratios()))?;
     }
-    if wanted(Part::Scaling) {
-        let status = Command::new(programs.path("scaling"))
-            .arg(programs.path("stream-agent"))
-            .status()?;
-        ensure!(status.success(), "the scaling run failed");
+    for (part, program) in [(Part::Scaling, "scaling"), (Part::Soak, "soak")] {
+        if wanted(part) {
+            let mut command = Command::new(programs.path(program));
+            ensure!(command.arg(programs.path("stream-agent")).status()?.success(), "{program} failed");
+            println!();
+        }
     }
     Ok(())
 }
