@@ -69,22 +69,24 @@ where
         lines: &[u8],
     ) -> Poll<io::Result<usize>> {
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
-        ready!(self.sink.as_mut().poll_ready(cx)).map_err(io::Error::other)?;
+        ready!(self.sink.as_mut().poll_ready(cx)).map_err(gone)?;
         budget.made_progress();
         let end = memchr::memchr(b'\n', lines).ok_or(io::ErrorKind::InvalidInput)?;
         let message = String::from_utf8(lines[..end].to_vec()).map_err(io::Error::other)?;
-        self.sink
-            .as_mut()
-            .start_send(message)
-            .map_err(io::Error::other)?;
+        self.sink.as_mut().start_send(message).map_err(gone)?;
         Poll::Ready(Ok(end + 1))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.sink.as_mut().poll_flush(cx).map_err(io::Error::other)
+        self.sink.as_mut().poll_flush(cx).map_err(gone)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.sink.as_mut().poll_close(cx).map_err(io::Error::other)
+        self.sink.as_mut().poll_close(cx).map_err(gone)
     }
+}
+
+/// A sink that fails takes no more messages, which is what a broken pipe means.
+fn gone(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::BrokenPipe, error)
 }

@@ -1,6 +1,6 @@
 //! Transports of whole messages, and the tap.
 
-use acp_peer::{Config, Transport};
+use acp_peer::{Closed, Config, Transport};
 use futures_channel::mpsc;
 use futures_util::{SinkExt, StreamExt};
 
@@ -53,4 +53,15 @@ async fn the_tap_sees_each_line_in_both_directions() {
         r#"Incoming {"jsonrpc":"2.0","id":0,"result":{"text":"b"}}"#,
     ];
     assert_eq!([seen.entries(), tapped.entries()], [expected, expected]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_whose_other_end_has_left_is_a_broken_pipe() {
+    let (_to_peer, input) = mpsc::channel(0);
+    let (peer, _journal) = start(Transport::lines(input, mpsc::channel(0).0), Config::new());
+    peer.notify(text("a")).await.unwrap();
+    let Closed::OutputFailed(error) = peer.closed().await else {
+        panic!("the output did not fail")
+    };
+    assert_eq!(error.kind(), std::io::ErrorKind::BrokenPipe);
 }
