@@ -184,6 +184,7 @@ impl Chat<'_> {
             }
         };
         if let Some(why) = end.explanation() {
+            self.host.view().cancel_tools();
             screen.line(WARY, format!("stopped: {why}"));
         }
         Ok(end)

@@ -2,7 +2,7 @@
 //!
 //! `:name` is always ours. `/name` is the agent's if it has such a command, and otherwise ours.
 
-use acp_client::{Capability, Session, v1};
+use acp_client::{Session, v1};
 
 use crate::chat::Chat;
 use crate::host::Host;
@@ -131,10 +131,7 @@ impl Chat<'_> {
     async fn switch(&self, session: &mut Session, id: Option<&str>) -> Result<(), Failure> {
         let old = std::mem::replace(session, self.open(id).await?);
         self.host.view().forget(old.id());
-        if self.agent.supports(Capability::CloseSession) {
-            old.close().await?;
-        }
-        Ok(())
+        Ok(old.close().await?)
     }
 
     async fn sessions(&self) -> Result<(), Failure> {
