@@ -84,6 +84,7 @@ pub(super) struct Suite {
     pub(super) settings: Rc<Settings>,
     pub(super) habits: Habits,
     pub(super) ledger: Ledger,
+    wants_any_traffic: bool,
     run: Option<Run>,
     probe: &'static str,
     runs: HashMap<&'static str, usize>,
@@ -91,7 +92,13 @@ pub(super) struct Suite {
 
 impl Suite {
     pub(super) fn new(settings: Settings) -> Self {
+        let has_probe = |id| PROBES.iter().any(|probe| probe.rules.contains(&id));
+        let mut rules = Rule::all()
+            .iter()
+            .filter(|rule| rule.is_checked(Side::Client));
         Self {
+            wants_any_traffic: rules
+                .any(|rule| settings.criteria.wants(rule.id()) && !has_probe(rule.id())),
             settings: Rc::new(settings),
             habits: Habits::default(),
             ledger: Ledger::default(),
@@ -156,20 +163,18 @@ impl Suite {
         self.close_run().await;
     }
 
-    /// The probes for the wanted rules. Any probe may provoke a rule that none is made for.
     fn selected(&self) -> Vec<&'static Probe> {
-        let wants = |id: &str| self.settings.criteria.wants(id);
-        let has_probe = |id| PROBES.iter().any(|probe| probe.rules.contains(&id));
-        let all = Rule::all()
-            .iter()
-            .any(|rule| rule.binds(Side::Client) && wants(rule.id()) && !has_probe(rule.id()));
-        let replays = |probe: &Probe| {
-            probe.name == "fixtures" && probes::fixtures::RULES.iter().any(|rule| wants(rule))
+        let wanted = |probe: &&Probe| match probe.name {
+            "fixtures" => self.needs(&probes::fixtures::RULES),
+            _ => self.needs(probe.rules),
         };
-        PROBES
-            .iter()
-            .filter(|probe| all || replays(probe) || probe.rules.iter().any(|rule| wants(rule)))
-            .collect()
+        PROBES.iter().filter(wanted).collect()
+    }
+
+    /// Whether work that is made for these rules has to be done. All of it has, if a wanted rule
+    /// has no probe of its own: any traffic may break that one.
+    pub(super) fn needs(&self, rules: &[&str]) -> bool {
+        self.wants_any_traffic || rules.iter().any(|rule| self.settings.criteria.wants(rule))
     }
 
     /// Starts the client afresh.

@@ -52,10 +52,13 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
     // Valid ones go first and apart, so that a client which falls over invalid ones meets them all.
     let is_valid =
         |fixture: &&Fixture| fixture.expectation(&settings.criteria.schema) == Expect::Understood;
-    let (valid, others): (Vec<_>, Vec<_>) = calls.iter().copied().partition(is_valid);
+    let (mut valid, mut others): (Vec<_>, Vec<_>) = calls.iter().copied().partition(is_valid);
+    valid.retain(|fixture| suite.needs(rule_for(&fixture.method).as_slice()));
+    others.retain(|_| suite.needs(&["error.invalid-params", "rpc.survives-error"]));
     let sent = call_with(suite, &valid).await? + call_with(suite, &others).await?;
     let results: Vec<_> = ours()
         .filter(|fixture| !fixture.is_call() && applies(fixture, &suite.habits))
+        .filter(|_| suite.needs(&["init.any-capabilities"]))
         .collect();
     let answered = answer_with(suite, &results).await?;
     suite.ledger.note(format!(

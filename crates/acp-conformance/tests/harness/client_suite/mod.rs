@@ -126,7 +126,7 @@ fn one_fault_fails_one_rule() {
 #[test]
 fn falling_over_invalid_fixtures_does_not_hide_a_valid_one_that_is_not_understood() {
     let judged = judge(
-        &["--only", "update.any-time"],
+        &["--only", "update.any-time", "--only", "rpc.survives-error"],
         "minimal die-on=\"wrong\" die-on=audio/wav",
     );
     assert_eq!(
