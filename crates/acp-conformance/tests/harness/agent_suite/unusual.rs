@@ -102,7 +102,9 @@ async fn a_terse_minimal_agent_without_tools_fails_nothing_and_passes_only_what_
         } else if wire.calls("session/update") {
             wire.swallow();
         }
-        wire.set("/params/prompt/0/text", "/echo hello");
+        if wire.at("/params/prompt/0/text").is_string() {
+            wire.set("/params/prompt/0/text", "/echo hello");
+        }
     });
     let report = assert_sound(suite).await;
     for rule in [
