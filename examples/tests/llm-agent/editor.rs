@@ -134,7 +134,8 @@ impl Editor {
     }
 
     pub(crate) fn last_tool_status(&self) -> Value {
-        self.updates("tool_call_update").pop().unwrap()["status"].take()
+        let mut updates = self.updates("tool_call_update").into_iter().rev();
+        updates.find_map(|it| it.get("status").cloned()).unwrap()
     }
 
     pub(crate) fn questions(&self) -> Vec<Value> {
