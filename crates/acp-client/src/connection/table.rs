@@ -103,6 +103,20 @@ impl Entry {
         self.wanted.as_ref().unwrap_or(&self.settings)
     }
 
+    /// Nobody has prompted during a restore, so a message then is an echo: some agents confirm in
+    /// words each setting that is put back, as they did the first time.
+    fn history_of(&self, update: &v1::SessionUpdate) -> History {
+        use v1::SessionUpdate::{AgentMessageChunk, AgentThoughtChunk, UserMessageChunk};
+
+        match (self.phase, update) {
+            (
+                Phase::Restoring,
+                UserMessageChunk(_) | AgentMessageChunk(_) | AgentThoughtChunk(_),
+            ) => History::Repeat,
+            _ => self.history,
+        }
+    }
+
     /// Fails all that waits for the session.
     pub(crate) fn fail_waiting(&mut self, failure: &Failure) {
         self.turns.fail_waiting(failure);
@@ -164,7 +178,7 @@ impl Table {
         let (scope, history) = match self.sessions.get_mut(id) {
             Some(entry) if entry.scope.run == run.scope.key => {
                 entry.settings.note(&notification.update);
-                (entry.scope.clone(), entry.history)
+                (entry.scope.clone(), entry.history_of(&notification.update))
             }
             _ => {
                 let child = self.subagents.get(id)?;

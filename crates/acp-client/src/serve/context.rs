@@ -66,7 +66,7 @@ impl Context {
     }
 
     /// Whether this update is history that the app has had before: the agent was restarted, and
-    /// the library is loading the session to restore it. Skip these, and nothing shows twice.
+    /// the library is restoring the session. Skip these, and nothing shows twice.
     pub fn is_repeat(&self) -> bool {
         self.history == History::Repeat
     }

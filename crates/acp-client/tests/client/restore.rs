@@ -118,6 +118,28 @@ async fn a_load_restores_with_its_replay_marked_and_one_restart_serves_all_sessi
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_an_agent_says_to_a_mode_that_is_put_back_is_a_repeat() {
+    let (mut stage, session) = lost().await;
+    session.prompt("hi").detach().unwrap();
+    stage.restart(resumes()).await;
+    let script = &mut stage.script;
+    script
+        .serve("session/resume", json!({ "modes": modes("edit") }))
+        .await;
+    let set = script.expect("session/set_mode").await;
+    script.say("s", "Read only.");
+    script.update(
+        "s",
+        json!({ "sessionUpdate": "usage_update", "used": 1, "size": 2 }),
+    );
+    script.reply(&set, json!({}));
+    assert_eq!(
+        stage.seen(2).await,
+        ["s: Read only. (repeat)", "s: usage_update"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_agent_that_cannot_restore_says_so_and_still_starts_new_sessions() {
     let mut stage = Stage::new(json!({})).await;
     let session = stage.session("s").await;
