@@ -52,6 +52,8 @@ pub(super) struct Call {
     pub(super) sound: bool,
     /// Whether its params match the schema.
     pub(super) valid: bool,
+    /// Whether they hold keys that the schema lacks.
+    pub(super) has_extra_keys: bool,
     /// Whether leaving it unanswered is a fault that has yet to be reported.
     pub(super) owed: bool,
     /// Whether its sender followed it with `$/cancel_request`.
@@ -144,15 +146,6 @@ pub(super) fn millis_between(earlier: &Frame, later: &Frame) -> Option<i64> {
 pub(super) type Calls = BySide<Sent>;
 
 impl Calls {
-    pub(super) fn open_count(&self, asker: Side) -> usize {
-        self[asker]
-            .open
-            .values()
-            .flatten()
-            .filter(|call| call.owed)
-            .count()
-    }
-
     pub(super) fn excuse(&mut self, asker: Side, id: &Value) {
         for call in self[asker].open.get_mut(id_key(id)).into_iter().flatten() {
             call.owed = false;

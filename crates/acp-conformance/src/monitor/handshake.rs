@@ -114,7 +114,10 @@ impl Handshake {
     }
 
     pub(super) fn answered(&mut self, judge: &mut Judge<'_>, call: &Call, answer: Answer<'_>) {
-        if call.sound && call.valid && answer != Err(Some(AUTH_REQUIRED)) {
+        // Refusing keys that the schema lacks breaks a milder rule, `shape.unknown-fields`.
+        let excused =
+            answer == Err(Some(AUTH_REQUIRED)) || (answer.is_err() && call.has_extra_keys);
+        if call.sound && call.valid && !excused {
             check_version(judge, call, answer);
         }
         let Ok(result) = answer else {

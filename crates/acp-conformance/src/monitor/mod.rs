@@ -250,22 +250,6 @@ impl Monitor {
         self.connection.handshake.offers(side, capability) == Some(true)
     }
 
-    pub(crate) fn initialize_params(&self) -> Option<&Value> {
-        self.connection.handshake.params.as_ref()
-    }
-
-    pub(crate) fn initialize_result(&self) -> Option<&Value> {
-        self.connection.handshake.result.as_ref()
-    }
-
-    pub(crate) fn open_requests(&self, asker: Side) -> usize {
-        self.connection.calls.open_count(asker)
-    }
-
-    pub(crate) fn open_terminals(&self) -> usize {
-        self.connection.terminals.held().count()
-    }
-
     pub(crate) fn progress(&self) -> Progress {
         self.connection.progress()
     }

@@ -33,7 +33,7 @@ pub(super) struct Refusal {
     rule: &'static str,
     /// `None` where any error will do.
     code: Option<i64>,
-    /// Completes "a request …".
+    /// Follows the name of the method in a finding.
     why: &'static str,
     judges_success: bool,
     judges_errors: bool,
@@ -65,6 +65,15 @@ impl Refusal {
             judges_errors: false,
             ..self
         }
+    }
+}
+
+impl Call {
+    /// A result for such a request is one fault, whatever it holds.
+    pub(super) fn has_unreadable_params(&self) -> bool {
+        self.refusals
+            .iter()
+            .any(|refusal| refusal.rule == "error.invalid-params" && refusal.judges_success)
     }
 }
 
@@ -112,7 +121,7 @@ pub(super) fn judge_answer(judge: &mut Judge<'_>, call: &Call, answer: Answer<'_
         let expected = refusal
             .code
             .map_or_else(|| "an error".to_owned(), |code| format!("error {code}"));
-        let message = format!("a {} request {} {got}", quoted(&call.method), refusal.why);
+        let message = format!("the request {} {} {got}", quoted(&call.method), refusal.why);
         judge.fail(
             refusal.rule,
             fault(message).at(path).expected(expected).see(&call.frame),

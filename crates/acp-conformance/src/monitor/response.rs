@@ -9,8 +9,8 @@ use super::connection::Connection;
 use super::judge::{Judge, fault};
 use super::refusal::{self, INVALID_REQUEST, KNOWN_CODES, PARSE_ERROR};
 use super::rpc::EMPTY;
-use crate::Side;
 use crate::schema::quote;
+use crate::{Frame, Side};
 
 const BRIEF_CHARS: usize = 200;
 
@@ -63,6 +63,7 @@ impl Connection {
         if let Ok(result) = answer
             && call.standard
             && call.sound
+            && !call.has_unreadable_params()
         {
             let schema = Arc::clone(&self.schema);
             if let Some(definition) = schema
@@ -150,17 +151,25 @@ impl Connection {
         }
         let asked = &self.calls[judge.side.other()];
         let named = id.filter(|id| !id.is_null());
-        let notification = asked
-            .odd_notification
-            .as_ref()
-            .filter(|odd| odd.line() > asked.last_request)
-            .or(asked.last_notification.as_ref());
-        // With no id to go by, a notification is the cause if nothing else waits for an answer.
-        let notification = notification.filter(|note| {
-            note.line() > asked.last_request || asked.open.values().next().is_none()
-        });
-        let notification = notification
-            .or(asked.odd_notification.as_ref())
+        // With no id to go by, a notification is the cause unless a later request still waits.
+        // An error may also be for one that the receiver has only now come to read.
+        let (nothing_waits, has_read) = (
+            asked.open.values().next().is_none(),
+            self.calls[judge.side].has_read,
+        );
+        let is_cause = |note: &&Frame| {
+            nothing_waits
+                || note.line() > asked.last_request
+                || (answer.is_err() && note.line() > has_read)
+        };
+        let (odd, last) = (
+            asked.odd_notification.as_ref(),
+            asked.last_notification.as_ref(),
+        );
+        let notification = odd
+            .filter(is_cause)
+            .or(last.filter(is_cause))
+            .or(odd)
             .filter(|_| named.is_none());
 
         if let Some(note) = notification {

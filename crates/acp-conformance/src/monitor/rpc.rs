@@ -85,6 +85,7 @@ impl Connection {
             params: Value::Null,
             sound: well_framed,
             valid: false,
+            has_extra_keys: false,
             owed: false,
             withdrawn: false,
             refusals: Vec::new(),

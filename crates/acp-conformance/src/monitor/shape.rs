@@ -51,7 +51,8 @@ impl Connection {
             );
         }
 
-        let mismatches = self.inspect(judge, &method.params, params, "$.params");
+        let (mismatches, has_extra_keys) = self.inspect(judge, &method.params, params, "$.params");
+        call.has_extra_keys = has_extra_keys;
         call.valid = mismatches.is_empty();
         if call.valid {
             judge.pass("shape.params");
@@ -102,7 +103,7 @@ impl Connection {
             });
             return;
         }
-        let mismatches = self.inspect(judge, definition, result, "$.result");
+        let (mismatches, _) = self.inspect(judge, definition, result, "$.result");
         if mismatches.is_empty() {
             judge.pass("shape.result");
         }
@@ -116,16 +117,14 @@ impl Connection {
         });
     }
 
+    /// Judges the fields of a value. Returns its mismatches, and whether it has extra keys.
     fn inspect(
         &self,
         judge: &mut Judge<'_>,
         definition: &str,
         value: &Value,
         root: &str,
-    ) -> Vec<Mismatch> {
-        if !judge.is_on_trial() {
-            return self.schema.mismatches(definition, value);
-        }
+    ) -> (Vec<Mismatch>, bool) {
         let mut extra = Vec::new();
         let mismatches = self
             .schema
@@ -166,7 +165,7 @@ impl Connection {
                 judge.pass("init.version-kept");
             }
         }
-        mismatches
+        (mismatches, !extra.is_empty())
     }
 }
 

@@ -30,12 +30,6 @@ pub(super) struct Terminals {
 }
 
 impl Terminals {
-    pub(super) fn held(&self) -> impl Iterator<Item = &Terminal> {
-        self.table
-            .values()
-            .filter(|terminal| terminal.released.is_none())
-    }
-
     /// A parent may use the terminal of its child, so another session's id counts too.
     fn find(&mut self, session: Key, id: &str) -> Option<&mut Terminal> {
         let own = self.table.get(Key::of((session, id))).map(|_| session);
