@@ -70,10 +70,8 @@ impl Refusal {
 
 impl Call {
     /// A result for such a request is one fault, whatever it holds.
-    pub(super) fn has_unreadable_params(&self) -> bool {
-        self.refusals
-            .iter()
-            .any(|refusal| refusal.rule == "error.invalid-params" && refusal.judges_success)
+    pub(super) fn ought_to_fail(&self) -> bool {
+        self.refusals.iter().any(|refusal| refusal.judges_success)
     }
 }
 

@@ -63,7 +63,7 @@ impl Connection {
         if let Ok(result) = answer
             && call.standard
             && call.sound
-            && !call.has_unreadable_params()
+            && !call.ought_to_fail()
         {
             let schema = Arc::clone(&self.schema);
             if let Some(definition) = schema

@@ -14,7 +14,7 @@ use std::fmt;
 use crate::{Rule, Side};
 pub use finding::Finding;
 pub(crate) use ledger::{Ledger, TIMELINE_FRAMES, Timeline};
-pub(crate) use options::{Criteria, ReportArgs, Reporting, print};
+pub(crate) use options::{Criteria, ReportArgs, print};
 pub(crate) use rerun::Rerun;
 pub(crate) use text::printable;
 

@@ -250,7 +250,7 @@ fn another_schema_is_applied_with_all_its_keywords() {
     project.write("schema.json", &schema.to_string());
     let run = project.run("check t.jsonl --schema schema.json");
     assert!(
-        run.status == 1 && run.stdout.contains("at: $.result.agentInfo"),
+        run.status == 1 && run.stdout.contains("at: $.params.clientInfo"),
         "{}",
         run.stdout
     );
