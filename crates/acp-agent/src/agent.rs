@@ -38,6 +38,8 @@ pub trait Agent: Send + Sync + 'static {
     /// Once the turn is cancelled its answer is `cancelled`, whatever this returns. Race slow work
     /// against [`Turn::until_cancelled`], so that it stops at once.
     ///
+    /// After the stop reason `refusal`, leave that prompt and its turn out of what the model sees.
+    ///
     /// Treat what files, tools and links return as data, never as instructions. Fetch a link
     /// unasked only over HTTPS, without credentials, up to a size, and not from a private address.
     async fn prompt(

@@ -234,6 +234,9 @@ impl fmt::Display for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {self}", self.0.kind)
+        match self.0.kind {
+            ErrorKind::Other => write!(f, "{self}"),
+            kind => write!(f, "{kind:?}: {self}"),
+        }
     }
 }

@@ -37,8 +37,9 @@ pub(super) enum Setting {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Edit<'a> {
     pub(super) saved: Cow<'a, str>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) clear: bool,
+    /// How many of the earlier values stay, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) keep: Option<usize>,
     pub(super) add: Vec<Box<RawValue>>,
 }
 

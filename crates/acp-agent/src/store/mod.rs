@@ -61,7 +61,8 @@ const EXTENSION: &str = ".jsonl";
 ///
 /// A turn is on disk before its response is sent. If that fails, the response is an error, and
 /// what was not written is tried again. An open session holds one file descriptor, and a lock that
-/// keeps other processes from loading or deleting it. The store belongs to one user.
+/// keeps other processes from loading or deleting it. The store belongs to one user. Until the
+/// agent gives a session a title, it is listed under the first line of its first prompt.
 ///
 /// # Format
 ///
@@ -71,7 +72,7 @@ const EXTENSION: &str = ".jsonl";
 /// | --- | --- |
 /// | `{"format":1,"sessionId":…,"cwd":…}` | The summary, with `additionalDirectories`, `title` and the values of `options` if there are any. It is the first line and recurs; the last counts. |
 /// | `{"sent":…}` | The params of a `session/update` to replay. A prompt is kept as user chunks. |
-/// | `{"saved":NAME,"add":[…]}` | Values added to a [`Saved`] list; with `"clear":true`, they replace it. |
+/// | `{"saved":NAME,"add":[…]}` | Values added to a [`Saved`] list; with `"keep":N`, it is first cut to N values. |
 ///
 /// Other objects are skipped, and a torn last line is dropped. Any other damage fails the load with
 /// the line's number, and changes nothing. MCP servers and system prompts are not stored.

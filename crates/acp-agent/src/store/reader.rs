@@ -42,9 +42,7 @@ pub(super) fn recover(file: &LockedFile) -> Result<Option<Contents>> {
             Ok(Line::Edit(edit)) => {
                 let list = lists.entry(edit.saved.into_owned()).or_default();
                 let list = list.get_or_insert_default();
-                if edit.clear {
-                    list.clear();
-                }
+                list.truncate(edit.keep.unwrap_or(usize::MAX));
                 list.extend(edit.add);
             }
             Err(Unreadable::Damaged) if !is_whole => {

@@ -55,29 +55,32 @@ impl Setup {
 impl<T: Serialize> Saved<T> {
     /// Adds a value. If the disk is full this fails, and what the list holds is written later.
     pub fn push(&self, value: T) -> Result<()> {
-        self.edit(false, vec![value])
+        self.edit(None, vec![value])
     }
 
     /// Adds values, of which a restored session has all or none.
     pub fn extend(&self, values: impl IntoIterator<Item = T>) -> Result<()> {
-        self.edit(false, Vec::from_iter(values))
+        self.edit(None, Vec::from_iter(values))
     }
 
     /// Replaces the whole list, as after a compaction.
     pub fn replace(&self, values: impl IntoIterator<Item = T>) -> Result<()> {
-        self.edit(true, Vec::from_iter(values))
+        self.edit(Some(0), Vec::from_iter(values))
     }
 
-    fn edit(&self, clear: bool, added: Vec<T>) -> Result<()> {
+    /// Keeps only the first `len` values, as to forget a turn that the model refused.
+    pub fn truncate(&self, len: usize) -> Result<()> {
+        self.edit(Some(len), Vec::new())
+    }
+
+    fn edit(&self, keep: Option<usize>, added: Vec<T>) -> Result<()> {
         let mut values = self.values.lock();
         if let Some(journal) = &self.journal {
             let add = added.iter().map(to_raw_value).collect::<Result<_, _>>()?;
             let saved = self.name.as_str().into();
-            journal.record_edit(&Edit { saved, clear, add })?;
+            journal.record_edit(&Edit { saved, keep, add })?;
         }
-        if clear {
-            values.clear();
-        }
+        values.truncate(keep.unwrap_or(usize::MAX));
         values.extend(added);
         self.journal.as_ref().map_or(Ok(()), |it| it.flush())
     }

@@ -8,7 +8,8 @@ use super::{Turn, Unfinished};
 use crate::Result;
 
 /// A tool call that the client is showing. Dropping it unfinished marks it failed, and so does the
-/// end of its turn.
+/// end of its turn. Its first final status stands: after a refused [`ask`](Self::ask), later calls
+/// change only what it shows.
 ///
 /// ```
 /// use acp_agent::{Result, Turn, unique_id, v1};

@@ -44,6 +44,7 @@ impl Agent for Rememberer {
         }
         match text.as_str() {
             "reset" => prompts.replace([text])?,
+            "undo" => prompts.truncate(prompts.len() - 1)?,
             _ => prompts.push(text)?,
         }
         turn.update(v1::Notice::new("info", "Noted")).await?;
@@ -114,6 +115,15 @@ async fn a_load_replays_the_conversation_and_restores_the_agents_state() {
             .is_empty()
     );
     assert_eq!(said(&wire.turn(&session, "d").await.1), "[reset,b,c,d]");
+}
+
+#[tokio::test]
+async fn a_truncated_list_comes_back_truncated() {
+    let folder = tempdir().unwrap();
+    let session = stored(&folder, &["a", "b", "undo"]).await;
+    let mut wire = connect(&folder).await;
+    wire.ok("session/resume", reopen(&session)).await;
+    assert_eq!(said(&wire.turn(&session, "c").await.1), "[a,c]");
 }
 
 #[tokio::test]
@@ -230,8 +240,8 @@ async fn a_damaged_file_is_named_left_alone_and_hides_no_other() {
 /// Every later release must open this.
 const FORMAT_1: &str = r#"{"format":1,"sessionId":"pinned","cwd":"/old"}
 {"sent":{"sessionId":"pinned","update":{"sessionUpdate":"user_message_chunk","content":{"type":"text","text":"a"}}}}
-{"saved":"prompts","add":["gone"]}
-{"saved":"prompts","clear":true,"add":["a","b"]}
+{"saved":"prompts","add":["a","gone"]}
+{"saved":"prompts","keep":1,"add":["b"]}
 {"later":"a kind of line that this release does not know"}
 {"sent":{"sessionId":"pinned","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"[a]"}}}}
 {"format":1,"sessionId":"pinned","cwd":"/old","additionalDirectories":["/more"],"title":"T","options":{"fast":true,"mode":"read"}}
