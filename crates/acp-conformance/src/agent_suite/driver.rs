@@ -13,7 +13,7 @@ use super::{
     target::Target,
 };
 use crate::{
-    Result,
+    Outcome, Result,
     live::{Line, Stop},
     report::{Criteria, Ledger},
 };
@@ -71,7 +71,9 @@ impl Driver {
                 return Ok(());
             }
             for rule in probe.rules {
-                self.run.ledger.not_exercised(rule, reason.as_str());
+                if self.run.ledger.outcome(rule) != Outcome::NotApplicable {
+                    self.run.ledger.not_exercised(rule, reason.as_str());
+                }
             }
         }
         self.run.disconnect().await;
