@@ -279,6 +279,11 @@ fn fixtures(run: &Run, method: &str) -> Vec<Fixture> {
             .collect()
     };
     let mut fixtures = of_method(&run.derived_fixtures);
+    // A setup can take seconds, and `session/new` has already shown each form of system prompt.
+    if matches!(method, "session/load" | "session/resume") {
+        let is_repeat = |fixture: &Fixture| fixture.name.contains("variant $.systemPrompt");
+        fixtures.retain(|fixture| !is_repeat(fixture));
+    }
     if method == "session/prompt" {
         let valid: Vec<_> = fixtures
             .extract_if(.., |fixture| fixture.schema_valid)
