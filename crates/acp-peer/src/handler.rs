@@ -35,6 +35,14 @@ pub trait Handler: Send + 'static {
     /// Learns, once, that the connection is ending. Accepted requests now have
     /// [`Limits::grace`](crate::Limits::grace) to finish, so tell them to stop.
     fn closing(&mut self) {}
+
+    /// Takes a notification that it knows by its bytes, before the line is parsed. This is for
+    /// `acp-client`, and no part of the API.
+    #[doc(hidden)]
+    fn recognize(&mut self, line: &[u8]) -> Option<Work> {
+        let _ = line;
+        None
+    }
 }
 
 /// The handler of a peer that only calls.
@@ -81,7 +89,7 @@ impl fmt::Debug for IncomingRequest<'_> {
 pub struct IncomingNotification<'a> {
     pub(crate) method: &'a str,
     pub(crate) params: &'a str,
-    pub(crate) size: usize,
+    pub(crate) line: &'a [u8],
 }
 
 impl IncomingNotification<'_> {
@@ -103,7 +111,13 @@ impl IncomingNotification<'_> {
 
     /// The length of the message in bytes.
     pub fn size(&self) -> usize {
-        self.size
+        self.line.len()
+    }
+
+    /// The whole message, for [`Handler::recognize`] to know again.
+    #[doc(hidden)]
+    pub fn line(&self) -> &[u8] {
+        self.line
     }
 }
 

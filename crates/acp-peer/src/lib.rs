@@ -90,6 +90,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use handler::{Handler, IncomingNotification, IncomingRequest, Skipped, Work};
 pub use peer::JsonRpcPeer;
 pub use reply::{Reply, Responder};
+#[doc(hidden)]
 pub use template::Template;
 pub use transport::{Direction, Transport};
 

@@ -183,6 +183,7 @@ impl JsonRpcPeer {
     }
 
     /// Like [`notify_now`](Self::notify_now), with `text` in the template's open place.
+    #[doc(hidden)]
     pub fn notify_now_from(&self, template: &Template, text: &str) -> Result<()> {
         self.shared
             .outbox

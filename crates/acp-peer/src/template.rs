@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// [`notify_now_from`](crate::JsonRpcPeer::notify_now_from).
 ///
 /// The chunks of a streamed message differ only in their text, and the rest is most of the work
-/// of writing one.
+/// of writing one. This is for `acp-agent`, and no part of the API.
 ///
 /// ```
 /// use acp_peer::Template;

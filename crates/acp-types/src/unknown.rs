@@ -10,6 +10,8 @@ use crate::wire::{Entry, Input, Mode, Object, Outcome, View, Wire};
 ///
 /// They are kept when reading and written back, which is also the way to a draft of the protocol.
 /// One that has the key of a declared field is not written. Custom data belongs in `meta`.
+/// A draft's field leaves this map in the release that declares it, so code that must outlast
+/// that reads it from `serde_json::to_value` of the whole message.
 /// `Debug` shows only the keys, since nothing says which values are secret.
 ///
 /// ```

@@ -118,6 +118,7 @@ impl Run {
                 .runtime
                 .spawn(run.clone().supervise(shared.clone(), drained));
             Incoming {
+                stencil: Default::default(),
                 shared: shared.clone(),
                 run,
                 delivery,

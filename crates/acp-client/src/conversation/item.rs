@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// One row of a [`Conversation`](super::Conversation). In JSON, `type` names the variant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ConversationItem {
     /// What the user or the agent said, or the agent thought.

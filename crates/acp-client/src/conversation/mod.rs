@@ -14,7 +14,19 @@ pub use item::{
 };
 use timeline::Timeline;
 
-use crate::Event;
+use crate::{Event, Prompt};
+
+/// What an update changed in a [`Conversation`], so that a UI can redraw that alone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ConversationChange {
+    /// Whose conversation changed: the session's own, or a [subagent's](Conversation::subagent).
+    pub session_id: SessionId,
+    /// The index of the one item that was added or changed. `None` means anything else, such as
+    /// the plan, the title, or many items at the end of a turn.
+    pub item: Option<usize>,
+}
 
 /// One session as a UI shows it: a timeline of messages and tool calls, and the state beside it.
 ///
@@ -26,7 +38,7 @@ use crate::Event;
 /// use acp_client::v1::{SessionNotification, SessionUpdate};
 ///
 /// let mut conversation = Conversation::new("s1");
-/// conversation.add_prompt(["Hello?"]);
+/// conversation.add_prompt("Hello?");
 /// for chunk in ["Hel", "lo!"] {
 ///     conversation.apply(SessionNotification::new("s1", SessionUpdate::agent_message(chunk)));
 /// }
@@ -119,31 +131,29 @@ impl Conversation {
         self.subagents.get(id)
     }
 
-    /// Adds the user's own prompt, which an agent sends back only in a replay.
-    pub fn add_prompt(&mut self, prompt: impl IntoIterator<Item = impl Into<v1::ContentBlock>>) {
+    /// Adds the user's own prompt, which an agent sends back only in a replay. Returns its index.
+    pub fn add_prompt(&mut self, prompt: impl Into<Prompt>) -> usize {
         self.stop_reason = None;
-        self.items.add_prompt(prompt.into_iter().map(Into::into));
+        self.items.add_prompt(prompt.into().0)
     }
 
-    /// Folds in a live update for this session or one of its subagents, and ignores any other.
-    ///
-    /// Returns the index of the item that it added or changed, in the timeline of the session that
-    /// the update names.
-    pub fn apply(&mut self, notification: v1::SessionNotification) -> Option<usize> {
+    /// Folds in a live update for this session or one of its subagents. For any other it
+    /// returns `None`.
+    pub fn apply(&mut self, notification: v1::SessionNotification) -> Option<ConversationChange> {
         self.route(notification.session_id, notification.update, true)
     }
 
     /// As [`apply`](Self::apply), for an update that a load replays. What it says of a subagent's
     /// state is history, and grants no capability.
-    pub fn apply_replay(&mut self, notification: v1::SessionNotification) -> Option<usize> {
+    pub fn apply_replay(&mut self, notification: v1::SessionNotification) -> Option<ConversationChange> {
         self.route(notification.session_id, notification.update, false)
     }
 
     /// Folds in whatever an event means for this conversation, and returns as
     /// [`apply`](Self::apply) does. History that is repeated after a restart is skipped.
-    pub fn apply_event(&mut self, event: Event) -> Option<usize> {
+    pub fn apply_event(&mut self, event: Event) -> Option<ConversationChange> {
         match event {
-            Event::Update { repeat: true, .. } => {}
+            Event::Update { repeat: true, .. } => return None,
             Event::Update {
                 notification,
                 replay,
@@ -156,9 +166,10 @@ impl Conversation {
                 self.end_turn(result.ok().map(|response| response.stop_reason));
             }
             Event::Disconnected { .. } => self.mark_disconnected(),
-            _ => {}
+            _ => return None,
         }
-        None
+        let session_id = self.session_id.clone();
+        Some(ConversationChange { session_id, item: None })
     }
 
     /// Notes the end of a turn: with its stop reason, or `None` if it failed. If it failed or was
@@ -185,7 +196,7 @@ impl Conversation {
         }
     }
 
-    fn route(&mut self, id: SessionId, update: SessionUpdate, live: bool) -> Option<usize> {
+    fn route(&mut self, id: SessionId, update: SessionUpdate, live: bool) -> Option<ConversationChange> {
         let is_own = id == self.session_id;
         if !is_own && !self.subagents.contains_key(&id) {
             return None;
@@ -195,10 +206,11 @@ impl Conversation {
             SessionUpdate::SubagentUpdate(child) => self.track_subagent(&id, child)?,
             _ => {}
         }
-        match is_own {
+        let item = match is_own {
             true => self.fold(update, live),
             false => self.subagents.get_mut(&id)?.fold(update, live),
-        }
+        };
+        Some(ConversationChange { session_id: id, item })
     }
 
     /// `None` if the update would give a session a second parent, or make it its own ancestor.

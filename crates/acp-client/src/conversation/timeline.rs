@@ -59,15 +59,15 @@ impl Timeline {
         self.positions.contains_key(&Key::Subagent(id.clone()))
     }
 
-    pub(super) fn add_prompt(&mut self, prompt: impl Iterator<Item = v1::ContentBlock>) {
+    pub(super) fn add_prompt(&mut self, prompt: Vec<v1::ContentBlock>) -> usize {
         let mut content = Vec::new();
-        prompt.for_each(|block| append(&mut content, block));
+        for block in prompt { append(&mut content, block); }
         self.push(Item::Message(MessageItem {
             author: Author::User,
             message_id: None,
             content,
             ended: true,
-        }));
+        }))
     }
 
     pub(super) fn add_chunk(&mut self, author: Author, chunk: v1::ContentChunk) -> usize {

@@ -1,5 +1,6 @@
 //! Agents as data.
 
+#[cfg(feature = "agent-list")]
 mod list;
 mod resolve;
 mod saved;
@@ -11,6 +12,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "agent-list")]
 pub use list::AgentList;
 pub(crate) use resolve::resolve;
 pub use saved::EntryError;

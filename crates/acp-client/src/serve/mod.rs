@@ -7,6 +7,7 @@ pub(crate) mod elicitation;
 pub(crate) mod files;
 pub(crate) mod form;
 pub(crate) mod question;
+pub(crate) mod stencil;
 pub(crate) mod terminals;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Work};
 use acp_types::{Notification, Request, RpcError, v1};
 
+use self::stencil::Stencil;
 use crate::Context;
 use crate::connection::gate;
 use crate::connection::run::{Delivery, Run};
@@ -25,6 +27,7 @@ pub(crate) struct Incoming {
     pub(crate) shared: Arc<Shared>,
     pub(crate) run: Arc<Run>,
     pub(crate) delivery: Arc<Delivery>,
+    pub(crate) stencil: Stencil,
 }
 
 pub(crate) fn method_not_found() -> RpcError {
@@ -126,9 +129,13 @@ impl Incoming {
         })
     }
 
-    fn take(&self, note: &IncomingNotification<'_>) -> Result<Work, RpcError> {
+    fn take(&mut self, note: &IncomingNotification<'_>) -> Result<Work, RpcError> {
         Ok(match note.method() {
-            v1::SessionNotification::METHOD => self.update(note.params()?, note.size()),
+            v1::SessionNotification::METHOD => {
+                let mut update = note.params()?;
+                self.stencil.learn(note.line(), &mut update);
+                self.update(update, note.size())
+            }
             v1::CompleteElicitationNotification::METHOD => self.complete(note.params()?),
             method => match self.shared.registry.notifications.get(method) {
                 Some(take) => self.deliver(take(self.run_context(), note)?),
@@ -148,6 +155,11 @@ impl Handler for Incoming {
             tracing::warn!(method = note.method(), %error, "skipped a malformed notification");
             Work::done()
         })
+    }
+
+    fn recognize(&mut self, line: &[u8]) -> Option<Work> {
+        let update = self.stencil.read(line)?;
+        Some(self.update(update, line.len()))
     }
 
     fn closing(&mut self) {

@@ -15,7 +15,7 @@ use crate::{Error, Result, Session};
 
 /// What the user says in one turn: text, a content block, or a list of blocks.
 #[derive(Clone, Debug)]
-pub struct Prompt(Vec<v1::ContentBlock>);
+pub struct Prompt(pub(crate) Vec<v1::ContentBlock>);
 
 macro_rules! prompt_from_block {
     ($($block:ty),*) => {$(

@@ -98,14 +98,14 @@ fn a_tool_update_keeps_absent_and_null_fields_and_swaps_whole_lists() {
 #[test]
 fn a_tool_id_used_again_in_a_later_turn_is_a_new_call() {
     let mut conversation = fold([("tool_call", json!({"toolCallId": "t", "title": "first"}))]);
-    conversation.add_prompt(["again"]);
+    conversation.add_prompt("again");
     let again = note(
         "s",
         "tool_call",
         json!({"toolCallId": "t", "title": "second"}),
     );
-    assert_eq!(conversation.apply(again.clone()), Some(2));
-    assert_eq!(conversation.apply(again), Some(2));
+    assert_eq!(conversation.apply(again.clone()).unwrap().item, Some(2));
+    assert_eq!(conversation.apply(again).unwrap().item, Some(2));
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_compaction_opens_where_it_is_first_seen_and_is_patched_in_place() {
     assert_eq!(json!(conversation.items()[0])["status"], "in_progress");
     let mut patch = |fields| {
         assert_eq!(
-            conversation.apply(note("s", "compaction_update", fields)),
+            conversation.apply(note("s", "compaction_update", fields)).unwrap().item,
             Some(0)
         );
         let item = json!(conversation.items()[0]);
@@ -214,7 +214,8 @@ fn a_subagent_has_its_own_timeline_and_no_commands_or_share_in_the_cost() {
         ("subagent_update", json!({"sessionId": "s"})),
         ("subagent_update", json!({"sessionId": "c"})),
     ] {
-        conversation.apply(note("c", kind, fields));
+        let change = conversation.apply(note("c", kind, fields));
+        assert!(change.is_none_or(|change| change.session_id == "c"));
     }
     let cancelled =
         json!({"sessionId": "c", "state": {"state": "idle", "stopReason": "cancelled"}});
@@ -261,10 +262,10 @@ fn a_subagents_state_counts_only_when_it_came_live_from_the_running_agent() {
 #[test]
 fn a_stored_conversation_opens_and_goes_on() {
     let stored = r#"{"sessionId": "s", "title": "T", "items": [
-        {"type": "tool_call", "call": {"toolCallId": "t", "title": "Run"}, "cancelled": false},
+        {"type": "toolCall", "call": {"toolCallId": "t", "title": "Run"}, "cancelled": false},
         {"type": "compaction", "compactionId": "c", "status": "completed", "summary": []},
         {"type": "subagent", "sessionId": "child", "stateIsCurrent": false},
-        {"type": "session_message", "messageId": "m", "content": []},
+        {"type": "sessionMessage", "messageId": "m", "content": []},
         {"type": "message", "author": "agent", "content": [{"type": "text", "text": "a"}]}],
         "subagents": {"child": {"sessionId": "child"}}}"#;
     let mut conversation: Conversation = serde_json::from_str(stored).unwrap();
@@ -280,7 +281,7 @@ fn a_stored_conversation_opens_and_goes_on() {
         ),
         ("_private", json!({"payload": 1})),
     ]
-    .map(|(kind, fields)| conversation.apply(note("s", kind, fields)));
+    .map(|(kind, fields)| conversation.apply(note("s", kind, fields)).unwrap().item);
     assert_eq!(changed, [Some(0), Some(4), None, None]);
     assert_eq!(conversation.unknown_updates[0].tag(), "_private");
 
@@ -301,7 +302,7 @@ fn a_million_updates_fold() {
         apply(v1::ToolCall::new(number.to_string(), "call").into());
         let earlier = (number / 2).to_string();
         assert_eq!(
-            apply(v1::ToolCallUpdate::new(earlier).into()),
+            apply(v1::ToolCallUpdate::new(earlier).into()).unwrap().item,
             Some(number / 2)
         );
     }

@@ -47,6 +47,9 @@ impl Dispatcher {
         if line.is_empty() {
             return;
         }
+        if let Some(Some(Work(work))) = contain(|| self.handler.recognize(line)) {
+            return work.map_or((), |work| self.enqueue(Item::Work(work), line.len()));
+        }
         match Envelope::parse(line) {
             Some(envelope) => self.envelope(envelope, line),
             None => self.not_json(line),
@@ -60,7 +63,7 @@ impl Dispatcher {
                 let call = IncomingNotification {
                     method: &method,
                     params,
-                    size,
+                    line,
                 };
                 self.request(IncomingRequest { id, call });
             }
@@ -68,7 +71,7 @@ impl Dispatcher {
                 self.notification(IncomingNotification {
                     method: &method,
                     params,
-                    size,
+                    line,
                 });
             }
             Envelope::Response { id, result } => {
@@ -128,7 +131,7 @@ impl Dispatcher {
     }
 
     fn notification(&mut self, note: IncomingNotification<'_>) {
-        let size = note.size;
+        let size = note.size();
         tracing::trace!(method = ?note.method, size, "notification received");
         if note.method == CANCEL_REQUEST {
             if let Some(id) = wire::cancelled_id(note.params) {

@@ -89,7 +89,7 @@ impl View {
                 };
                 state.notices.clear();
                 state.unknown_updates.clear();
-                if let Some(index) = changed {
+                if let Some(index) = changed.and_then(|change| change.item) {
                     self.item(&who, &id, index);
                 }
             }
@@ -105,7 +105,8 @@ impl View {
         self.speaking = None;
         let (screen, id) = (self.screen.clone(), &request.session_id);
         let SessionView { state, tools } = self.session(id);
-        let index = state.apply(v1::SessionNotification::new(id, request.tool_call.clone()));
+        let change = state.apply(v1::SessionNotification::new(id, request.tool_call.clone()));
+ let index = change.and_then(|change| change.item);
         let Some((index, tool)) = index.zip(state.tool_call(&request.tool_call.tool_call_id))
         else {
             return String::new();
@@ -137,7 +138,7 @@ impl View {
     pub(crate) fn start_turn(&mut self, id: &SessionId) {
         self.speaking = None;
         self.output_shown.clear();
-        self.session(id).state.add_prompt([""]);
+        self.session(id).state.add_prompt("");
     }
 
     pub(crate) fn cancel_tools(&mut self) {
