@@ -56,7 +56,8 @@
 //! # Parts to take or leave
 //!
 //! [`AgentEntry`] describes an agent as data, [`LocalFiles`] and [`LocalTerminals`] serve it from
-//! this machine, and [`Conversation`] folds its updates into what a UI shows.
+//! this machine, and [`Conversation`] folds its updates into what a UI shows. The default
+//! features `local-files` and `agent-list` hold [`LocalFiles`] and [`AgentList`].
 
 mod connection;
 mod connector;
@@ -82,18 +83,24 @@ pub use connection::gate::Capability;
 pub use connector::Connector;
 pub use connector::launch::AgentCommand;
 pub use conversation::{
-    Author, CompactionItem, Conversation, ConversationItem, MessageItem, SessionMessageItem,
+    Author, CompactionItem, Conversation, ConversationChange, ConversationItem, MessageItem, SessionMessageItem,
     SubagentItem, ToolCallItem,
 };
-pub use entry::{AgentEntry, AgentList, EntryError};
+#[cfg(feature = "agent-list")]
+pub use entry::AgentList;
+pub use entry::{AgentEntry, EntryError};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Answers, Event, EventSender, Events, QuestionId, events};
 pub use limits::Limits;
-pub use local::{LocalFiles, LocalTerminals};
-pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions, Signal};
+#[cfg(feature = "local-files")]
+pub use local::LocalFiles;
+pub use local::LocalTerminals;
+pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions};
+#[doc(hidden)]
+pub use process::Signal;
 pub use serve::client::Client;
 pub use serve::context::{Context, ContextKey};
-pub use serve::elicitation::Elicitation;
+pub use serve::elicitation::Elicitations;
 pub use serve::files::FileSystem;
 pub use serve::terminals::Terminals;
 pub use session::Session;

@@ -129,6 +129,9 @@ pub(crate) fn check_absolute(path: &Path) -> Result<()> {
 
 /// Whether `method` is free for the app's own types. The methods of a draft of the protocol are,
 /// although they lack the `_` that other extensions start with.
+///
+/// This list is frozen. If a draft becomes stable, an app that registered it must keep working,
+/// so its own handler will go on being used.
 pub(crate) fn is_extension(method: &str) -> bool {
     !matches!(
         method,

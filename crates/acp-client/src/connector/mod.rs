@@ -16,7 +16,7 @@ use self::launch::Launcher;
 use crate::connection::gate;
 use crate::connection::shared::Owner;
 use crate::{
-    AgentCommand, AgentConnection, Client, Context, Elicitation, FileSystem, Limits, Result,
+    AgentCommand, AgentConnection, Client, Context, Elicitations, FileSystem, Limits, Result,
     Terminals,
 };
 
@@ -56,8 +56,8 @@ pub(crate) struct Registry {
     pub(crate) file_reader: Option<Arc<dyn FileSystem>>,
     pub(crate) file_writer: Option<Arc<dyn FileSystem>>,
     pub(crate) terminals: Option<Arc<dyn Terminals>>,
-    pub(crate) forms: Option<Arc<dyn Elicitation>>,
-    pub(crate) urls: Option<Arc<dyn Elicitation>>,
+    pub(crate) forms: Option<Arc<dyn Elicitations>>,
+    pub(crate) urls: Option<Arc<dyn Elicitations>>,
     pub(crate) sign_in: Option<Arc<RunSignIn>>,
     pub(crate) requests: HashMap<&'static str, Arc<ServeRequest>>,
     pub(crate) notifications: HashMap<&'static str, Arc<TakeNotification>>,
@@ -120,13 +120,13 @@ impl Connector {
     }
 
     /// Lets the agent ask the user to fill in a form.
-    pub fn form_elicitation(mut self, forms: impl Elicitation) -> Self {
+    pub fn form_elicitation(mut self, forms: impl Elicitations) -> Self {
         self.0.forms = Some(Arc::new(forms));
         self
     }
 
     /// Lets the agent ask the user to visit a web page.
-    pub fn url_elicitation(mut self, urls: impl Elicitation) -> Self {
+    pub fn url_elicitation(mut self, urls: impl Elicitations) -> Self {
         self.0.urls = Some(Arc::new(urls));
         self
     }

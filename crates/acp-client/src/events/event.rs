@@ -41,10 +41,10 @@ pub enum Event {
         /// The tool call and the options.
         request: v1::RequestPermissionRequest,
     },
-    /// The agent waits for the user to fill in a form or visit a page. [`Elicitation`] says how
+    /// The agent waits for the user to fill in a form or visit a page. [`Elicitations`] says how
     /// to show it.
     ///
-    /// [`Elicitation`]: crate::Elicitation
+    /// [`Elicitations`]: crate::Elicitations
     #[non_exhaustive]
     ElicitationRequested {
         /// For [`Answers::answer_elicitation`](crate::Answers::answer_elicitation).

@@ -20,7 +20,7 @@ pub use self::event::{Event, QuestionId};
 use self::queue::{QUESTION_BUDGET, Queue, UPDATE_BUDGET};
 use crate::serve::form;
 use crate::serve::question;
-use crate::{Client, Context, Elicitation, Error, Result};
+use crate::{Client, Context, Elicitations, Error, Result};
 
 /// Makes a [`Client`] that turns all that it is told into a stream of [`Event`]s.
 ///
@@ -90,7 +90,7 @@ impl Drop for Events {
     }
 }
 
-/// The [`Client`] from [`events`]. It is an [`Elicitation`] too: register a clone for each mode.
+/// The [`Client`] from [`events`]. It serves [`Elicitations`] too: register a clone for each mode.
 #[derive(Clone)]
 pub struct EventSender(Arc<Writer>);
 
@@ -198,7 +198,7 @@ impl Client for EventSender {
 }
 
 #[async_trait]
-impl Elicitation for EventSender {
+impl Elicitations for EventSender {
     async fn create_elicitation(
         &self,
         cx: Context,

@@ -212,6 +212,7 @@ impl AgentProcess {
     /// # Errors
     ///
     /// [`io::ErrorKind::Unsupported`] on Windows, or the system's refusal.
+    #[doc(hidden)]
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
         if self.progress.borrow().reaped {
             // The id may belong to a stranger by now.

@@ -18,7 +18,7 @@ use crate::serve::{Incoming, method_not_found};
 /// [`Connector::form_elicitation`](crate::Connector::form_elicitation) and
 /// [`url_elicitation`](crate::Connector::url_elicitation). Other modes never get here.
 #[async_trait]
-pub trait Elicitation: Send + Sync + 'static {
+pub trait Elicitations: Send + Sync + 'static {
     /// Shows who asks and the message, and lets the user accept, decline or cancel.
     ///
     /// For a form, fill in the defaults and let the user edit before anything is sent. An answer
@@ -47,7 +47,7 @@ pub trait Elicitation: Send + Sync + 'static {
 }
 
 #[async_trait]
-impl<T: Elicitation + ?Sized> Elicitation for Arc<T> {
+impl<T: Elicitations + ?Sized> Elicitations for Arc<T> {
     async fn create_elicitation(
         &self,
         cx: Context,

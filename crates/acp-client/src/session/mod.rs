@@ -201,19 +201,19 @@ impl Session {
     /// # Errors
     ///
     /// If the agent fails to free its side. The session is closed here all the same.
-    pub async fn close(&self) -> Result<()> {
+    pub async fn close(&self) -> Result<v1::CloseSessionResponse> {
         let (shared, meta) = (self.shared(), self.agent.meta());
         shared.lane.refuse_if_current()?;
         let Some((run, call)) = closing::close(shared, &self.id, self.serial, meta) else {
-            return Ok(());
+            return Ok(v1::CloseSessionResponse::new());
         };
         let is_gone = |error: &Error| {
             let code = error.remote().map(|remote| remote.code());
             code == Some(ErrorCode::RESOURCE_NOT_FOUND) || run.peer.is_closed()
         };
         match shared.lane.behind(run.answer(call)).await {
-            Err(error) if !is_gone(&error) => Err(error),
-            _ => Ok(()),
+            Err(error) if is_gone(&error) => Ok(v1::CloseSessionResponse::new()),
+            answer => answer,
         }
     }
 

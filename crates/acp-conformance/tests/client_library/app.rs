@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use acp_client::{
-    AgentEntry, Client, Connector, Context, Conversation, Elicitation, LocalFiles, LocalTerminals,
+    AgentEntry, Client, Connector, Context, Conversation, Elicitations, LocalFiles, LocalTerminals,
     RpcError, Session, async_trait, v1,
 };
 
@@ -84,7 +84,7 @@ impl Client for App {
 }
 
 #[async_trait]
-impl Elicitation for App {
+impl Elicitations for App {
     async fn create_elicitation(
         &self,
         _: Context,

@@ -131,7 +131,8 @@ impl Chat<'_> {
     async fn switch(&self, session: &mut Session, id: Option<&str>) -> Result<(), Failure> {
         let old = std::mem::replace(session, self.open(id).await?);
         self.host.view().forget(old.id());
-        Ok(old.close().await?)
+        old.close().await?;
+        Ok(())
     }
 
     async fn sessions(&self) -> Result<(), Failure> {

@@ -1,7 +1,7 @@
 //! The agent's requests for input: a form to fill in, or a page to visit.
 
 use acp_client::v1::{self, CreateElicitationResponse as Response};
-use acp_client::{Context, Elicitation, RpcError, async_trait};
+use acp_client::{Context, Elicitations, RpcError, async_trait};
 
 use crate::form;
 use crate::host::{Host, asker};
@@ -9,7 +9,7 @@ use crate::keyboard::Dialog;
 use crate::screen::{ACCENT, PLAIN, WARY};
 
 #[async_trait]
-impl Elicitation for Host {
+impl Elicitations for Host {
     async fn create_elicitation(
         &self,
         cx: Context,

@@ -161,7 +161,7 @@ async fn the_tree_ends_with_the_session_and_with_the_connection() {
         let grandchild = scene.first_line(&scene.start(line(TREE)).await).await;
         match disconnect {
             true => scene.agent.close().await,
-            false => scene.session.close().await.unwrap(),
+            false => drop(scene.session.close().await.unwrap()),
         }
         await_end(&grandchild);
     }
