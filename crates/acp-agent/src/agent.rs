@@ -54,7 +54,11 @@ pub trait Agent: Send + Sync + 'static {
     ///
     /// An agent that reads the values from its [`SessionHandle`](crate::SessionHandle) when it
     /// needs them can leave this out.
-    async fn set_option(&self, session: &Self::Session, change: &mut OptionChange) -> Result<()> {
+    async fn set_config_option(
+        &self,
+        session: &Self::Session,
+        change: &mut OptionChange,
+    ) -> Result<()> {
         let _ = (session, change);
         Ok(())
     }

@@ -62,7 +62,9 @@ mod turn;
 mod unwind;
 
 pub use acp_peer::{Direction, Limits as PeerLimits, Transport};
-pub use acp_types::{ErrorCode, Notification, Request, RpcError, v1};
+pub use acp_types::{
+    ErrorCode, Notification, Request, RpcError, UnknownFields, UnknownValue, UnknownVariant, v1,
+};
 pub use async_trait::async_trait;
 pub use serde_json;
 

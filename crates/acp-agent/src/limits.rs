@@ -19,7 +19,7 @@ pub struct Limits {
     pub queued_prompts: usize,
     /// Bytes of updates that one session may send before the client knows of it: 4 MiB. Past that,
     /// sending fails with [`ErrorKind::Overloaded`](crate::ErrorKind::Overloaded).
-    pub held_bytes: usize,
+    pub early_update_bytes: usize,
     /// How long a cancelled turn's handler may go on before it is dropped: 1 second. Close
     /// handlers get as long when the connection ends.
     pub cancel_grace: Duration,
@@ -32,7 +32,7 @@ impl Default for Limits {
         Self {
             sessions: 16_384,
             queued_prompts: 16,
-            held_bytes: 4 << 20,
+            early_update_bytes: 4 << 20,
             cancel_grace: Duration::from_secs(1),
             peer: PeerLimits::default(),
         }

@@ -107,7 +107,7 @@ impl<A: Agent> AnyAgent for A {
     }
 
     fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> BoxFuture<'a, ()> {
-        self.set_option(typed::<A>(state), change)
+        self.set_config_option(typed::<A>(state), change)
     }
 }
 

@@ -48,7 +48,7 @@
 //!   last. Those that beat the answer to `session/new` are held until it comes.
 //! - **Cancels are never lost.** [`Session::cancel`] cannot pass its prompt, and answers the turn's
 //!   open and later questions. Dropping a [`Turn`] cancels it.
-//! - **No agent outlives the app,** nor does anything that it has started: see [`AgentProcess`].
+//! - **No agent outlives the app,** nor does anything that it has started: see [`Process`].
 //! - **Sessions outlive the agent.** After a crash, the next prompt restarts it and restores the
 //!   session with its mode and options, or fails and says why.
 //! - **Every call ends,** with an [`Error`] that a user can act on, and queues have [`Limits`].
@@ -83,8 +83,8 @@ pub use connection::gate::Capability;
 pub use connector::Connector;
 pub use connector::launch::AgentCommand;
 pub use conversation::{
-    Author, CompactionItem, Conversation, ConversationChange, ConversationItem, MessageItem, SessionMessageItem,
-    SubagentItem, ToolCallItem,
+    Author, CompactionItem, Conversation, ConversationChange, ConversationItem, MessageItem,
+    SessionMessageItem, SubagentItem, ToolCallItem,
 };
 #[cfg(feature = "agent-list")]
 pub use entry::AgentList;
@@ -95,9 +95,9 @@ pub use limits::Limits;
 #[cfg(feature = "local-files")]
 pub use local::LocalFiles;
 pub use local::LocalTerminals;
-pub use process::{AgentProcess, AgentStdin, AgentStdout, ProcessExit, ProcessOptions};
 #[doc(hidden)]
 pub use process::Signal;
+pub use process::{Process, ProcessExit, ProcessOptions, ProcessStdin, ProcessStdout};
 pub use serve::client::Client;
 pub use serve::context::{Context, ContextKey};
 pub use serve::elicitation::Elicitations;

@@ -4,7 +4,7 @@
 use std::fs;
 use std::process::Command;
 
-use acp_client::{AgentProcess, ProcessOptions};
+use acp_client::{Process, ProcessOptions};
 
 /// Descriptors, threads, children (zombies too) and tasks.
 fn holdings() -> [usize; 4] {
@@ -29,10 +29,10 @@ fn holdings() -> [usize; 4] {
 async fn a_thousand_agents_leave_nothing_behind() {
     let before = holdings();
     for round in 0..1000 {
-        let spawn = |name| AgentProcess::spawn(&mut Command::new(name), ProcessOptions::new());
+        let spawn = |name| Process::spawn(&mut Command::new(name), ProcessOptions::new());
         let (process, stdin, _stdout) = spawn("cat").unwrap();
         match round % 4 {
-            0 => assert!(process.shutdown().await.success()),
+            0 => assert!(process.close().await.success()),
             1 => assert_eq!(process.kill().await.signal(), Some(9)),
             2 => {
                 drop(stdin);

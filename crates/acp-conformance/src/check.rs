@@ -4,7 +4,6 @@ use std::io::BufRead;
 
 use crate::monitor::{End, Monitor, Progress};
 use crate::report::{Criteria, Ledger, Rerun, Subject};
-use crate::rules::Selection;
 use crate::transcript::Reader;
 use crate::{Report, Result};
 
@@ -52,13 +51,6 @@ impl Check {
     pub fn strict(mut self, strict: bool) -> Self {
         self.criteria.strict = strict;
         self
-    }
-
-    /// Reports only the rules whose id matches one of `globs`. Fails if a glob matches none.
-    pub fn only(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        self.criteria.only =
-            Selection::new(&globs.into_iter().map(Into::into).collect::<Vec<_>>())?;
-        Ok(self)
     }
 
     /// States that the transcripts read from now on were not cut off. A request that is still

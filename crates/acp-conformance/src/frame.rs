@@ -93,7 +93,7 @@ impl Frame {
     }
 
     /// Who sent the line.
-    pub fn from(&self) -> Side {
+    pub fn side(&self) -> Side {
         self.from
     }
 

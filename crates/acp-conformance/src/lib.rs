@@ -38,12 +38,13 @@ mod rules;
 mod schema;
 mod transcript;
 
-pub use agent_suite::*;
+pub use acp_peer::Transport;
+pub use agent_suite::AgentSuite;
 pub use check::Check;
 #[doc(hidden)]
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Frame, Side};
-pub use mock::*;
+pub use mock::MockAgent;
 pub use report::{Finding, Outcome, Report, RuleResult, Verdict};
 pub use rules::{Level, Rule};

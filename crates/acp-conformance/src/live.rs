@@ -68,7 +68,7 @@ impl Line {
 
     /// Whether this line is the response to `request`, which the other side sent.
     pub(crate) fn answers(&self, request: &Line) -> bool {
-        self.frame.from() != request.frame.from()
+        self.frame.side() != request.frame.side()
             && self.message.get("method").is_none()
             && self.id().is_some_and(|id| request.id() == Some(id))
     }

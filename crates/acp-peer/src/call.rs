@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 
 use crate::lane::{Awaiting, Fence};
+use crate::outbox::Room;
 use crate::outgoing::{Entry, Waiter};
 use crate::panic::contain;
 use crate::peer::Shared;
@@ -27,6 +28,7 @@ pub struct Prepared<'a, P: ?Sized, T> {
     method: &'a str,
     params: &'a P,
     fenced: bool,
+    room: Room,
     timeout: Option<Duration>,
     hook: Option<Hook<T>>,
 }
@@ -38,6 +40,7 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
             method,
             params,
             fenced: false,
+            room: Room::Backlog,
             timeout: None,
             hook: None,
         }
@@ -48,6 +51,13 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
     /// fails with [`Misuse`](ErrorKind::Misuse).
     pub fn fenced(mut self) -> Self {
         self.fenced = true;
+        self
+    }
+
+    /// Uses reserved room, and twice the limit on open requests. This is for a request that frees
+    /// something and cannot be tried again, such as one sent on drop.
+    pub fn reserved(mut self) -> Self {
+        self.room = Room::Reserved;
         self
     }
 
@@ -78,6 +88,7 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
             method,
             params,
             fenced,
+            room,
             timeout,
             hook,
         } = self;
@@ -94,6 +105,7 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
         let id = shared.send_request(
             method,
             &Json(params),
+            room,
             Entry {
                 waiter,
                 fenced,

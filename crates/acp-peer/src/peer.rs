@@ -47,18 +47,23 @@ impl Shared {
         &self,
         method: &str,
         params: &dyn Payload,
+        room: Room,
         entry: Entry,
     ) -> Result<u64> {
-        if self.jammed.load(Relaxed) {
+        let reserved = room == Room::Reserved;
+        if !reserved && self.jammed.load(Relaxed) {
             return Err(Error::stalled());
         }
         let write = |id| {
             self.outbox
-                .push(Message::Request { id, method, params }, Room::Backlog)
+                .push(Message::Request { id, method, params }, room)
         };
-        let id = self
-            .outgoing
-            .open(entry, self.config.limits.open_requests, &write)?;
+        let limit = self
+            .config
+            .limits
+            .open_requests
+            .saturating_mul(1 + usize::from(reserved));
+        let id = self.outgoing.open(entry, limit, &write)?;
         self.called.notify_one();
         tracing::debug!(method, id, "request sent");
         Ok(id)

@@ -122,7 +122,7 @@ fn route(client: &ClientConnection, request: &IncomingRequest<'_>) -> Result<Rep
     match request.method() {
         v1::PromptRequest::METHOD => prompt::prompt(client, request),
         v1::SetSessionModeRequest::METHOD => prompt::set_mode(client, request),
-        v1::SetSessionConfigOptionRequest::METHOD => prompt::set_option(client, request),
+        v1::SetSessionConfigOptionRequest::METHOD => prompt::set_config_option(client, request),
         v1::NewSessionRequest::METHOD => lifecycle::new(client, request),
         v1::LoadSessionRequest::METHOD => lifecycle::load(client, request),
         v1::ResumeSessionRequest::METHOD => lifecycle::resume(client, request),

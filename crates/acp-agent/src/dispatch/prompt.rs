@@ -63,7 +63,7 @@ pub(super) fn set_mode(client: &ClientConnection, incoming: &IncomingRequest<'_>
     change(client, &request.session_id, choice, request.meta)
 }
 
-pub(super) fn set_option(
+pub(super) fn set_config_option(
     client: &ClientConnection,
     incoming: &IncomingRequest<'_>,
 ) -> Result<Reply> {

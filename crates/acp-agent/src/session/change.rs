@@ -49,7 +49,7 @@ impl Choice {
 ///
 ///     let values = models.iter().map(|id| v1::SessionConfigSelectOption::new(&**id, id));
 ///     let model = v1::SessionConfigOption::select("model", "Model", &*models[0], Vec::from_iter(values));
-///     session.set_options([model.category(v1::SessionConfigOptionCategory::Model)]).await
+///     session.set_config_options([model.category(v1::SessionConfigOptionCategory::Model)]).await
 /// }
 /// ```
 impl SessionHandle {
@@ -63,7 +63,7 @@ impl SessionHandle {
     ///
     /// List the weightiest first, and give each a current value that works untouched, since a
     /// client may show none of them. Boolean options are hidden from clients that lack them.
-    pub async fn set_options(
+    pub async fn set_config_options(
         &self,
         options: impl IntoIterator<Item = SessionConfigOption>,
     ) -> Result<()> {
@@ -78,7 +78,7 @@ impl SessionHandle {
     }
 
     /// Gives an option one of its listed values.
-    pub async fn set_option(
+    pub async fn set_config_option(
         &self,
         id: impl Into<v1::SessionConfigId>,
         value: impl Into<SessionConfigOptionValue>,
@@ -103,7 +103,7 @@ impl SessionHandle {
     }
 
     /// Every option, the mode among them.
-    pub fn options(&self) -> Vec<SessionConfigOption> {
+    pub fn config_options(&self) -> Vec<SessionConfigOption> {
         self.0.options.lock().list().to_vec()
     }
 
@@ -207,7 +207,7 @@ impl SessionHandle {
 }
 
 /// The user's pick of a mode or an option's value, before it takes effect. See
-/// [`Agent::set_option`](crate::Agent::set_option).
+/// [`Agent::set_config_option`](crate::Agent::set_config_option).
 #[derive(Debug)]
 pub struct OptionChange {
     session: SessionHandle,

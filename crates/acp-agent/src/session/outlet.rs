@@ -102,7 +102,7 @@ impl Outlet {
             Phase::Closed => return Err(closed()),
             Phase::Open => client.peer().notify_now_untyped(METHOD, &raw)?,
             Phase::Holding(held, bytes) => {
-                let limit = client.table().limits().held_bytes;
+                let limit = client.table().limits().early_update_bytes;
                 if *bytes + raw.get().len() > limit {
                     let message = format!("Over {limit} bytes were sent before the session opened");
                     return Err(Error::new(ErrorKind::Overloaded, message));

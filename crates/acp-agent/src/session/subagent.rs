@@ -33,7 +33,7 @@ use crate::{Error, Result, Turn, unique_id};
 ///   sight of it, set its state to `unknown` by sending a `SubagentUpdate` on its parent.
 /// - Bind a child by the limits that the user put on its parent, such as its mode.
 /// - Announce the narrowest folders that are true, and report a change before relying on it.
-/// - Report a child's model and the like with [`SessionHandle::set_options`].
+/// - Report a child's model and the like with [`SessionHandle::set_config_options`].
 /// - After a load or a resume, announce a child again, under its old id, to use it again.
 #[derive(Clone, Debug)]
 pub struct SubagentHandle {

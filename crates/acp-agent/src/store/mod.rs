@@ -142,7 +142,7 @@ impl<A: Agent> Server<A> {
     /// A load or a resume calls [`Agent::new_session`] with the request's folders, MCP servers and
     /// system prompt, and with [`Setup::is_restored`](crate::Setup::is_restored) true. Then each
     /// stored value of a mode or option that the session still lists is set again, through
-    /// [`Agent::set_option`].
+    /// [`Agent::set_config_option`].
     pub fn store(mut self, store: FileStore) -> Self {
         let opener = open::Opener::new(store.clone(), &self.agent);
         self.routes.new = route(&opener, open::Opener::create);

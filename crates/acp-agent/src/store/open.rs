@@ -60,7 +60,7 @@ impl Opener {
         session.outlet().journal = Some(journal.clone());
         let state = (self.new_session)(setup, request).await?;
 
-        journal.record_options(&session.options());
+        journal.record_options(&session.config_options());
         let id = session.id().clone();
         blocking(move || {
             let file = LockedFile::create(&self.store.path_of(name_of(&id)));
@@ -142,7 +142,7 @@ async fn restore_options(
     mut settings: BTreeMap<String, Setting>,
 ) -> Result<()> {
     loop {
-        let mut options = session.options().into_iter();
+        let mut options = session.config_options().into_iter();
         let next = options.find_map(|option| Some((settings.remove(option.id.as_str())?, option)));
         let Some((setting, option)) = next else {
             return Ok(());

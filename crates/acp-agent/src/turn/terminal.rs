@@ -55,7 +55,7 @@ pub struct TerminalOutcome {
 
 impl TerminalOutcome {
     /// Whether the command exited in time with code 0.
-    pub fn succeeded(&self) -> bool {
+    pub fn success(&self) -> bool {
         !self.timed_out && self.exit_code == Some(0)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) async fn offer(setup: Setup) -> Result<()> {
         .await?;
     let fast = SessionConfigOption::boolean("fast", "Fast", false);
     session
-        .set_options([select("model", "a", &["a", "b"]), fast])
+        .set_config_options([select("model", "a", &["a", "b"]), fast])
         .await
 }
 
@@ -34,7 +34,11 @@ fn agent() -> Scripted {
         match text.as_str() {
             "switch" => session.set_mode("read").await,
             "raw" => turn.update(v1::CurrentModeUpdate::new("read")).await,
-            "replace" => session.set_options([select("model", "c", &["c"])]).await,
+            "replace" => {
+                session
+                    .set_config_options([select("model", "c", &["c"])])
+                    .await
+            }
             "wait" => turn.until_cancelled(std::future::pending()).await,
             _ => turn.say(session.mode().unwrap().as_str()).await,
         }
@@ -165,7 +169,7 @@ async fn a_list_that_breaks_the_rules_is_refused_and_changes_nothing() {
             vec![select("x", "a", &["a", "a"])],
             vec![select("x", "b", &["a"])],
         ] {
-            tell(&turn, session.set_options(list).await).await?;
+            tell(&turn, session.set_config_options(list).await).await?;
         }
         tell(&turn, session.set_mode("nope").await).await?;
         turn.say(session.selected("model").unwrap().as_str()).await

@@ -88,7 +88,7 @@ impl Agent for Scripted {
         Ok(v1::PromptResponse::end_turn())
     }
 
-    async fn set_option(&self, _: &(), change: &mut OptionChange) -> Result<()> {
+    async fn set_config_option(&self, _: &(), change: &mut OptionChange) -> Result<()> {
         (self.change)(change).await
     }
 }

@@ -20,7 +20,7 @@ pub(crate) fn delegating() -> Server<Scripted> {
             .await?;
         child
             .session()
-            .set_options([select("model", "a", &["a", "b"])])
+            .set_config_options([select("model", "a", &["a", "b"])])
             .await?;
         let outcome = turn.delegate(&child, "Go", |turn| async move {
             if text.starts_with("ask") {

@@ -14,14 +14,14 @@ use tokio::sync::{oneshot, watch};
 use crate::connection::shared::Shared;
 use crate::serve::Incoming;
 use crate::session::scope::Scope;
-use crate::{AgentProcess, Context, Error, ErrorKind, Result};
+use crate::{Context, Error, ErrorKind, Process, Result};
 
 /// How long a process that has closed its output gets to exit, so that its status can be told.
 const STATUS_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Run {
     pub(crate) peer: JsonRpcPeer,
-    pub(crate) process: Option<AgentProcess>,
+    pub(crate) process: Option<Process>,
     pub(crate) scope: Arc<Scope>,
     pub(crate) delivery: Weak<Delivery>,
     initialization: OnceLock<Arc<v1::InitializeResponse>>,
@@ -217,7 +217,7 @@ impl Run {
 
     /// Starts to shut the process down. The future says when its whole tree is gone.
     pub(crate) fn end_process(&self) -> impl Future<Output = ()> + use<> {
-        let shutdown = self.process.as_ref().map(AgentProcess::shutdown);
+        let shutdown = self.process.as_ref().map(Process::close);
         async move {
             if let Some(shutdown) = shutdown {
                 shutdown.await;

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 
 use crate::connection::shared::lock;
 use crate::connector::Registry;
-use crate::{AgentEntry, AgentProcess, Error, ErrorKind, ProcessOptions, Result};
+use crate::{AgentEntry, Error, ErrorKind, Process, ProcessOptions, Result};
 
 /// What [`Connector::spawn`](crate::Connector::spawn) starts: an [`AgentEntry`] or a [`Command`].
 #[derive(Debug)]
@@ -74,10 +74,7 @@ impl Launcher {
         !matches!(self, Self::Once(_))
     }
 
-    pub(crate) async fn launch(
-        &self,
-        registry: &Registry,
-    ) -> Result<(Transport, Option<AgentProcess>)> {
+    pub(crate) async fn launch(&self, registry: &Registry) -> Result<(Transport, Option<Process>)> {
         match self {
             Self::Process(command) => command.spawn(registry).map_err(start_failed),
             Self::Once(transport) => {
@@ -107,14 +104,14 @@ impl Launcher {
 }
 
 impl AgentCommand {
-    fn spawn(&self, registry: &Registry) -> io::Result<(Transport, Option<AgentProcess>)> {
+    fn spawn(&self, registry: &Registry) -> io::Result<(Transport, Option<Process>)> {
         let mut options = ProcessOptions::new().grace(registry.limits.shutdown_grace);
         if let Some(listener) = registry.on_stderr.clone() {
             options = options.on_stderr(move |line| listener(line));
         }
         let (process, stdin, stdout) = match &self.0 {
-            Source::Entry(entry) => AgentProcess::spawn(&mut entry.to_command()?, options),
-            Source::Command(command) => AgentProcess::spawn(&mut lock(command), options),
+            Source::Entry(entry) => Process::spawn(&mut entry.to_command()?, options),
+            Source::Command(command) => Process::spawn(&mut lock(command), options),
         }?;
         Ok((Transport::io(stdout, stdin), Some(process)))
     }

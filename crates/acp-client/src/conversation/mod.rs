@@ -145,7 +145,10 @@ impl Conversation {
 
     /// As [`apply`](Self::apply), for an update that a load replays. What it says of a subagent's
     /// state is history, and grants no capability.
-    pub fn apply_replay(&mut self, notification: v1::SessionNotification) -> Option<ConversationChange> {
+    pub fn apply_replay(
+        &mut self,
+        notification: v1::SessionNotification,
+    ) -> Option<ConversationChange> {
         self.route(notification.session_id, notification.update, false)
     }
 
@@ -169,7 +172,10 @@ impl Conversation {
             _ => return None,
         }
         let session_id = self.session_id.clone();
-        Some(ConversationChange { session_id, item: None })
+        Some(ConversationChange {
+            session_id,
+            item: None,
+        })
     }
 
     /// Notes the end of a turn: with its stop reason, or `None` if it failed. If it failed or was
@@ -196,7 +202,12 @@ impl Conversation {
         }
     }
 
-    fn route(&mut self, id: SessionId, update: SessionUpdate, live: bool) -> Option<ConversationChange> {
+    fn route(
+        &mut self,
+        id: SessionId,
+        update: SessionUpdate,
+        live: bool,
+    ) -> Option<ConversationChange> {
         let is_own = id == self.session_id;
         if !is_own && !self.subagents.contains_key(&id) {
             return None;
@@ -210,7 +221,10 @@ impl Conversation {
             true => self.fold(update, live),
             false => self.subagents.get_mut(&id)?.fold(update, live),
         };
-        Some(ConversationChange { session_id: id, item })
+        Some(ConversationChange {
+            session_id: id,
+            item,
+        })
     }
 
     /// `None` if the update would give a session a second parent, or make it its own ancestor.

@@ -61,7 +61,9 @@ impl Timeline {
 
     pub(super) fn add_prompt(&mut self, prompt: Vec<v1::ContentBlock>) -> usize {
         let mut content = Vec::new();
-        for block in prompt { append(&mut content, block); }
+        for block in prompt {
+            append(&mut content, block);
+        }
         self.push(Item::Message(MessageItem {
             author: Author::User,
             message_id: None,

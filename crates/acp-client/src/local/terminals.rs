@@ -33,7 +33,7 @@ type Table = HashMap<(ContextKey, v1::TerminalId), Terminal>;
 ///
 /// A command gets no input and no pseudo-terminal. Its stdout and stderr are captured as one. Its
 /// whole tree ends, by `SIGTERM` and two seconds later `SIGKILL`, on kill, on release, when the
-/// session or the connection ends, and when the app does. [`AgentProcess`](crate::AgentProcess)
+/// session or the connection ends, and when the app does. [`Process`](crate::Process)
 /// says what belongs to a tree.
 ///
 /// ```

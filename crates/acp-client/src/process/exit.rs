@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tree;
 
-/// A signal for [`AgentProcess::signal`](super::AgentProcess::signal).
+/// A signal for [`Process::signal`](super::Process::signal).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Signal {

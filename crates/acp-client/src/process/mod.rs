@@ -17,13 +17,13 @@ use tokio::sync::{oneshot, watch};
 
 pub use exit::{ProcessExit, Signal};
 pub(crate) use pipes::OutputPipe;
-pub use pipes::{AgentStdin, AgentStdout};
+pub use pipes::{ProcessStdin, ProcessStdout};
 use stderr::{LineListener, StderrTail};
 use supervisor::{Order, Progress, Supervisor};
 pub(crate) use text_tail::TextTail;
 use tree::Tree;
 
-/// How an [`AgentProcess`] is watched and ended.
+/// How an [`Process`] is watched and ended.
 #[derive(Clone)]
 pub struct ProcessOptions {
     grace: Duration,
@@ -75,7 +75,7 @@ impl fmt::Debug for ProcessOptions {
 
 /// A running program and everything that it starts, with no knowledge of the protocol.
 ///
-/// The whole tree ends on [`shutdown`](Self::shutdown), when this handle is dropped, and when the
+/// The whole tree ends on [`close`](Self::close), when this handle is dropped, and when the
 /// program itself exits. If the app goes first, by a panic, Ctrl-C or `kill -9`, a small `/bin/sh`
 /// watchdog ends the tree by the same steps. On Windows a job object ends it, with no grace.
 ///
@@ -88,13 +88,13 @@ impl fmt::Debug for ProcessOptions {
 /// # #[cfg(unix)]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> std::io::Result<()> {
-/// use acp_client::{AgentProcess, ProcessOptions};
+/// use acp_client::{Process, ProcessOptions};
 /// use tokio::io::{AsyncReadExt, AsyncWriteExt};
 ///
 /// let mut cat = std::process::Command::new("cat");
-/// let (process, mut stdin, mut stdout) = AgentProcess::spawn(&mut cat, ProcessOptions::new())?;
+/// let (process, mut stdin, mut stdout) = Process::spawn(&mut cat, ProcessOptions::new())?;
 /// stdin.write_all(b"hello").await?;
-/// assert!(process.shutdown().await.success());
+/// assert!(process.close().await.success());
 ///
 /// let mut echo = String::new();
 /// stdout.read_to_string(&mut echo).await?;
@@ -103,14 +103,14 @@ impl fmt::Debug for ProcessOptions {
 /// # }
 /// ```
 #[derive(Debug)]
-pub struct AgentProcess {
+pub struct Process {
     id: u32,
     tail: StderrTail,
     orders: watch::Sender<Order>,
     progress: watch::Receiver<Progress>,
 }
 
-impl AgentProcess {
+impl Process {
     /// Starts `command` with pipes in place of its three standard streams. It can be spawned again.
     ///
     /// # Errors
@@ -124,7 +124,7 @@ impl AgentProcess {
     pub fn spawn(
         command: &mut Command,
         options: ProcessOptions,
-    ) -> io::Result<(Self, AgentStdin, AgentStdout)> {
+    ) -> io::Result<(Self, ProcessStdin, ProcessStdout)> {
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -145,7 +145,7 @@ impl AgentProcess {
         let (abandon_stdout, abandoned_stdout) = oneshot::channel();
         let (orders, orders_rx) = watch::channel(Order::Run);
         let (progress_tx, progress) = watch::channel(Progress::default());
-        let stdin = AgentStdin::new(stdin);
+        let stdin = ProcessStdin::new(stdin);
         let tail = StderrTail::default();
         let stderr = OutputPipe::new(stderr, stderr_exited);
         let supervisor = Supervisor {
@@ -168,7 +168,7 @@ impl AgentProcess {
             orders,
             progress,
         };
-        let stdout = AgentStdout::new(OutputPipe::new(stdout, stdout_exited), abandon_stdout);
+        let stdout = ProcessStdout::new(OutputPipe::new(stdout, stdout_exited), abandon_stdout);
         Ok((process, stdin, stdout))
     }
 
@@ -198,7 +198,7 @@ impl AgentProcess {
     /// seconds more, and sends it `SIGKILL`. Each wait ends as soon as there is nothing to wait for.
     ///
     /// The steps start at the call. The future resolves when the whole tree has gone.
-    pub fn shutdown(&self) -> impl Future<Output = ProcessExit> + Send + use<> {
+    pub fn close(&self) -> impl Future<Output = ProcessExit> + Send + use<> {
         self.order(Order::Shutdown)
     }
 

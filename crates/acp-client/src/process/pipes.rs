@@ -11,14 +11,14 @@ use tokio::sync::oneshot;
 
 use super::tree::{self, Pipe};
 
-/// The input of an [`AgentProcess`](super::AgentProcess).
+/// The input of an [`Process`](super::Process).
 ///
 /// Dropping it or shutting it down gives the process EOF. Once the process has exited or is being
 /// ended, writes fail with [`io::ErrorKind::BrokenPipe`], also those that were waiting for room.
 #[derive(Debug)]
-pub struct AgentStdin(StdinCloser);
+pub struct ProcessStdin(StdinCloser);
 
-/// Lets the supervisor close the input while a transport still holds the [`AgentStdin`].
+/// Lets the supervisor close the input while a transport still holds the [`ProcessStdin`].
 #[derive(Debug, Clone)]
 pub(super) struct StdinCloser(Arc<Mutex<StdinState>>);
 
@@ -44,7 +44,7 @@ impl StdinCloser {
     }
 }
 
-impl AgentStdin {
+impl ProcessStdin {
     pub(super) fn new(pipe: ChildStdin) -> Self {
         Self(StdinCloser(Arc::new(Mutex::new(StdinState {
             pipe: Some(pipe),
@@ -74,7 +74,7 @@ impl AgentStdin {
     }
 }
 
-impl AsyncWrite for AgentStdin {
+impl AsyncWrite for ProcessStdin {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -95,24 +95,24 @@ impl AsyncWrite for AgentStdin {
     }
 }
 
-impl Drop for AgentStdin {
+impl Drop for ProcessStdin {
     fn drop(&mut self) {
         self.0.close();
     }
 }
 
-/// The output of an [`AgentProcess`](super::AgentProcess).
+/// The output of an [`Process`](super::Process).
 ///
 /// It ends once the process has exited and all that it wrote has been read, even if a descendant
 /// still holds the pipe. Once it is dropped, further output is discarded, so that a process which
 /// is saving its work neither blocks nor dies of a broken pipe.
 #[derive(Debug)]
-pub struct AgentStdout {
+pub struct ProcessStdout {
     /// `None` only on the way out.
     open: Option<(OutputPipe<ChildStdout>, oneshot::Sender<ChildStdout>)>,
 }
 
-impl AgentStdout {
+impl ProcessStdout {
     pub(super) fn new(
         pipe: OutputPipe<ChildStdout>,
         abandon: oneshot::Sender<ChildStdout>,
@@ -128,7 +128,7 @@ impl AgentStdout {
     }
 }
 
-impl Drop for AgentStdout {
+impl Drop for ProcessStdout {
     fn drop(&mut self) {
         if let Some((pipe, abandon)) = self.open.take() {
             let _ = abandon.send(pipe.into_inner());
@@ -136,7 +136,7 @@ impl Drop for AgentStdout {
     }
 }
 
-impl AsyncRead for AgentStdout {
+impl AsyncRead for ProcessStdout {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

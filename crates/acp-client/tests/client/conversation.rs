@@ -177,7 +177,10 @@ fn a_compaction_opens_where_it_is_first_seen_and_is_patched_in_place() {
     assert_eq!(json!(conversation.items()[0])["status"], "in_progress");
     let mut patch = |fields| {
         assert_eq!(
-            conversation.apply(note("s", "compaction_update", fields)).unwrap().item,
+            conversation
+                .apply(note("s", "compaction_update", fields))
+                .unwrap()
+                .item,
             Some(0)
         );
         let item = json!(conversation.items()[0]);

@@ -5,22 +5,22 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use acp_client::{AgentProcess, AgentStdin, AgentStdout, ProcessOptions, Signal};
+use acp_client::{Process, ProcessOptions, ProcessStdin, ProcessStdout, Signal};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 /// A test that waited this long would be stopped for hanging.
 const FOREVER: Duration = Duration::from_secs(86_400);
 
 struct Script {
-    process: AgentProcess,
-    stdin: AgentStdin,
-    stdout: BufReader<AgentStdout>,
+    process: Process,
+    stdin: ProcessStdin,
+    stdout: BufReader<ProcessStdout>,
 }
 
 impl Script {
     fn start(script: &str, options: ProcessOptions) -> Self {
         let (process, stdin, stdout) =
-            AgentProcess::spawn(Command::new("sh").args(["-c", script]), options).unwrap();
+            Process::spawn(Command::new("sh").args(["-c", script]), options).unwrap();
         let stdout = BufReader::new(stdout);
         Self {
             process,
@@ -64,7 +64,7 @@ pub(crate) fn await_end(pid: &str) {
 #[tokio::test]
 async fn an_agent_that_exits_on_eof_does_not_cost_the_grace_period() {
     let mut agent = Script::with_grace("cat >/dev/null; echo saved; exit 3", FOREVER);
-    assert_eq!(agent.process.shutdown().await.code(), Some(3));
+    assert_eq!(agent.process.close().await.code(), Some(3));
     assert_eq!(agent.line().await, "saved");
 }
 
@@ -78,7 +78,7 @@ async fn an_agent_behind_a_wrapper_gets_term_and_time_to_save() {
     agent.line().await;
     drop(agent.stdout);
     assert_eq!(
-        agent.process.shutdown().await.to_string(),
+        agent.process.close().await.to_string(),
         "signal 15 (SIGTERM)"
     );
     assert!(folder.path().join("saved").exists());
@@ -88,14 +88,14 @@ async fn an_agent_behind_a_wrapper_gets_term_and_time_to_save() {
 async fn a_tree_that_ignores_eof_and_term_is_killed() {
     let mut agent = Script::with_grace("trap '' TERM; sleep 999 & echo $!; wait", Duration::ZERO);
     let grandchild = agent.line().await;
-    assert_eq!(agent.process.shutdown().await.signal(), Some(9));
+    assert_eq!(agent.process.close().await.signal(), Some(9));
     assert!(!is_running(&grandchild));
 }
 
 #[tokio::test]
 async fn kill_cuts_a_shutdown_short() {
     let agent = Script::with_grace("exec sleep 999", FOREVER);
-    let shutdown = agent.process.shutdown();
+    let shutdown = agent.process.close();
     tokio::task::yield_now().await;
     assert_eq!(agent.process.kill().await.signal(), Some(9));
     assert_eq!(shutdown.await.signal(), Some(9));
@@ -106,7 +106,7 @@ async fn kill_cuts_a_shutdown_short() {
 async fn a_child_in_a_session_of_its_own_ends_too() {
     let mut agent = Script::with_grace("setsid sh -c 'echo $$; exec sleep 999' & cat", FOREVER);
     let stray = agent.line().await;
-    assert!(agent.process.shutdown().await.success());
+    assert!(agent.process.close().await.success());
     assert!(!is_running(&stray));
 }
 
@@ -160,7 +160,7 @@ async fn a_blocked_write_fails_when_the_agent_is_ended() {
     let mut agent = Script::with_grace("exec sleep 999", FOREVER);
     let writer = tokio::spawn(async move { agent.stdin.write_all(&vec![0; 4 << 20]).await });
     tokio::task::yield_now().await;
-    drop(agent.process.shutdown());
+    drop(agent.process.close());
     assert_eq!(
         writer.await.unwrap().unwrap_err().kind(),
         ErrorKind::BrokenPipe
@@ -200,12 +200,12 @@ async fn a_signal_reaches_the_process() {
     assert_eq!(agent.process.exit(), None);
     agent.process.signal(Signal::Terminate).unwrap();
     assert_eq!(agent.process.wait().await.code(), Some(5));
-    agent.process.shutdown().await;
+    agent.process.close().await;
 }
 
 #[tokio::test]
 async fn a_missing_command_and_a_missing_folder_are_told_apart() {
-    let spawn = |command: &mut Command| AgentProcess::spawn(command, ProcessOptions::new());
+    let spawn = |command: &mut Command| Process::spawn(command, ProcessOptions::new());
     let error = spawn(&mut Command::new("no-such-agent")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NotFound);
     assert!(error.to_string().contains("no-such-agent"));

@@ -2,7 +2,7 @@
 
 use std::{fmt, pin::Pin, process::Command, time::Duration};
 
-use acp_client::{AgentProcess, ProcessOptions};
+use acp_client::{Process, ProcessOptions};
 use acp_peer::Transport;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -31,7 +31,7 @@ pub(super) struct Started {
 
 /// One running agent. Dropping it ends the agent.
 pub(super) enum Instance {
-    Process(AgentProcess),
+    Process(Process),
     Task(JoinSet<()>),
     Remote,
 }
@@ -52,7 +52,7 @@ impl Target {
             let options = ProcessOptions::new()
                 .grace(Duration::ZERO)
                 .on_stderr(move |line| secret.scan_stderr(line));
-            let (process, input, output) = AgentProcess::spawn(&mut command, options)
+            let (process, input, output) = Process::spawn(&mut command, options)
                 .map_err(|error| Error::start(format!("cannot start `{name}`: {error}")))?;
             Ok(Started {
                 name,
@@ -136,7 +136,7 @@ impl Instance {
     /// children that left its process group.
     pub(super) async fn end(&mut self) {
         match self {
-            Self::Process(process) => drop(process.shutdown().await),
+            Self::Process(process) => drop(process.close().await),
             Self::Task(task) => task.shutdown().await,
             Self::Remote => {}
         }

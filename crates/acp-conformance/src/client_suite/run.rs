@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use acp_client::{AgentProcess, AgentStdin, ProcessExit, ProcessOptions, Signal};
+use acp_client::{Process, ProcessExit, ProcessOptions, ProcessStdin, Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
@@ -54,7 +54,7 @@ pub(super) struct Run {
     pub(super) ledger: Ledger,
     pub(super) persona: Persona,
     pub(super) board: Switchboard,
-    pub(super) process: AgentProcess,
+    pub(super) process: Process,
     /// Every line of both sides so far, in order.
     pub(super) lines: Vec<Line>,
     /// The prompt that the harness holds open while it probes.
@@ -69,7 +69,7 @@ pub(super) struct Run {
     pub(super) place: Place,
     name: String,
     stdout: Option<JoinHandle<Vec<u8>>>,
-    stdin: Option<AgentStdin>,
+    stdin: Option<ProcessStdin>,
 }
 
 impl Run {
@@ -83,7 +83,7 @@ impl Run {
         // A stand-in that outlives the client still has the client's last lines to hand over.
         let options = ProcessOptions::new().grace(settings.timeout);
         let (process, stdin, stdout) =
-            AgentProcess::spawn(&mut settings.target.command(&place)?, options)?;
+            Process::spawn(&mut settings.target.command(&place)?, options)?;
         let stdout = tokio::spawn(async move {
             let mut output = Vec::new();
             let _ = stdout.take(MAX_OUTPUT).read_to_end(&mut output).await;
@@ -256,7 +256,7 @@ impl Run {
     ) -> impl DoubleEndedIterator<Item = &'a Line> {
         self.lines
             .iter()
-            .filter(move |line| line.frame.from() == Side::Client && line.method() == Some(method))
+            .filter(move |line| line.frame.side() == Side::Client && line.method() == Some(method))
     }
 
     /// The folders of the prompted session, its `cwd` first.
@@ -294,7 +294,7 @@ impl Run {
 
 /// With a connection still open, leaves time for what is on its way through the stand-in. Only a
 /// helper of the client that keeps the connection makes that time run out.
-async fn exit_of(process: &AgentProcess, connected: bool) {
+async fn exit_of(process: &Process, connected: bool) {
     process.wait().await;
     if connected {
         tokio::time::sleep(5 * LAST_WORDS).await;

@@ -182,7 +182,7 @@ impl Trial {
             let ours = run
                 .lines
                 .iter()
-                .filter(|line| line.frame.from() == Side::Agent);
+                .filter(|line| line.frame.side() == Side::Agent);
             stimulus.extend(ours.take(4).cloned());
         }
         Ok(mishap.map(|mishap| {

@@ -222,7 +222,7 @@ impl Run {
         let last = self
             .lines
             .iter()
-            .rfind(|line| line.frame.from() == Side::Client);
+            .rfind(|line| line.frame.side() == Side::Client);
         last.is_some_and(|line| {
             let result = &line.message["result"];
             matches!(line.method(), Some("session/cancel" | "session/close"))

@@ -123,7 +123,7 @@ fn finding(finding: &Finding, timeline: &timeline::Section<'_>) -> Markup {
 fn excerpt(frame: &Frame, link: Option<String>) -> Markup {
     html! {
         a.excerpt href=[link] {
-            span.where { span.side .(frame.from().to_string()) { (frame.from().to_string()) } " " (printable(frame.source())) ":" (frame.line()) }
+            span.where { span.side .(frame.side().to_string()) { (frame.side().to_string()) } " " (printable(frame.source())) ":" (frame.line()) }
             code { (printable(frame.text())) }
         }
     }

@@ -142,7 +142,7 @@ fn connection(timeline: &Timeline, share: usize) -> Connection<'_> {
             .map(|(time, start)| time.as_millisecond() - start.as_millisecond());
         (
             frame.line(),
-            u8::from(frame.from() == Side::Agent),
+            u8::from(frame.side() == Side::Agent),
             frame.label(),
             elapsed,
             frame.size().saturating_sub(end),

@@ -59,7 +59,7 @@ impl Agent for Mock {
         ];
         let modes = v1::SessionModeState::new("ask", modes);
         session.set_modes(modes).await?;
-        session.set_options(options(&MODELS[..2])).await?;
+        session.set_config_options(options(&MODELS[..2])).await?;
         session.update(commands::available()).await?;
         Ok(Session {
             turns: setup.saved("turns")?,
@@ -80,7 +80,7 @@ impl Agent for Mock {
     }
 
     /// The large model brings an option of its own, to show a list that changes in reply.
-    async fn set_option(&self, _: &Session, change: &mut OptionChange) -> Result<()> {
+    async fn set_config_option(&self, _: &Session, change: &mut OptionChange) -> Result<()> {
         if change.id() != "model" {
             return Ok(());
         }

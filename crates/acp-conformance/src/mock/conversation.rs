@@ -175,14 +175,14 @@ impl Script<'_> {
     pub(super) async fn models(&self) -> Result<()> {
         let session = self.turn.session();
         let [longer, ..] = options(&MODELS);
-        let mut list = session.options();
+        let mut list = session.config_options();
         for model in list.iter_mut().filter(|option| option.id == longer.id) {
             let mut longer = longer.clone();
             if model.current_value().is_some_and(|it| longer.set(it)) {
                 *model = longer;
             }
         }
-        session.set_options(list).await?;
+        session.set_config_options(list).await?;
         self.line("Listed one more model.").await
     }
 
@@ -199,7 +199,7 @@ impl Script<'_> {
             self.line(format!("- system prompt ({mode}): {text}"))
                 .await?;
         }
-        for option in session.options() {
+        for option in session.config_options() {
             let id = option.id.as_str();
             let value = session.selected(id).map(|value| value.to_string());
             let value = value.unwrap_or_else(|| session.is_enabled(id).to_string());

@@ -42,7 +42,7 @@ impl Script<'_> {
             .capabilities(capabilities);
         let child = session.subagent(announcement).await?;
         let model = select("model", "Model", &MODELS);
-        child.session().set_options([model]).await?;
+        child.session().set_config_options([model]).await?;
         Ok(child)
     }
 

@@ -85,7 +85,7 @@ impl Script<'_> {
             return Ok(());
         };
         let outcome = terminal.run(RUN_LIMIT).await?;
-        match outcome.succeeded() {
+        match outcome.success() {
             true => tool.complete().await?,
             false => tool.fail("The command failed").await?,
         }

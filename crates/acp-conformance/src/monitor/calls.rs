@@ -190,7 +190,7 @@ impl Calls {
     }
 
     fn unanswered(&self, findings: &mut Findings, call: &Call, how: &str) {
-        let debtor = call.frame.from().other();
+        let debtor = call.frame.side().other();
         // A response that was garbled or misaddressed has already failed a rule of its own.
         if call.owed && self[debtor].lost_response < call.frame.line() {
             let message = format!("the request {} {how}", quoted(&call.method));

@@ -61,7 +61,7 @@ impl Handshake {
 
     /// A request that is sent right behind an open `initialize` may find it finished, so is not included.
     pub(super) fn expect_initialized(&self, call: &mut Call) {
-        if call.frame.from() == Side::Client
+        if call.frame.side() == Side::Client
             && self.request.is_none()
             && call.method != "initialize"
         {

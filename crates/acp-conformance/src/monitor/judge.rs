@@ -65,7 +65,7 @@ impl Findings {
 
     /// Judges the sender of `frame`.
     pub(super) fn about<'a>(&'a mut self, frame: &'a Frame) -> Judge<'a> {
-        self.against(frame.from(), frame)
+        self.against(frame.side(), frame)
     }
 
     /// Judges `side` for what it did, or failed to do, about `frame`.

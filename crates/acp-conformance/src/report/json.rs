@@ -56,5 +56,5 @@ fn finding(finding: &Finding) -> Value {
 }
 
 fn frame(frame: &Frame) -> Value {
-    json!({"source": frame.source(), "line": frame.line(), "from": frame.from(), "text": frame.text(), "size": frame.size()})
+    json!({"source": frame.source(), "line": frame.line(), "from": frame.side(), "text": frame.text(), "size": frame.size()})
 }

@@ -120,7 +120,7 @@ impl RuleResult {
     }
 
     /// Whether the baseline lists the rule.
-    pub fn is_known(&self) -> bool {
+    pub(crate) fn is_known(&self) -> bool {
         self.known
     }
 

@@ -251,7 +251,7 @@ fn frames(finding: &Finding, width: usize) -> String {
         out += &format!(
             "{GUTTER}{:>width$} {mark}{GUTTER:#} {style}{:<6} {}{style:#}\n",
             frame.line(),
-            frame.from(),
+            frame.side(),
             excerpt(frame)
         );
     }

@@ -46,9 +46,7 @@ impl App {
 
     /// Runs a turn to its end, and returns the last message of it.
     pub(crate) async fn chat(&self, session: &Session, prompt: &str) -> String {
-        self.with(session.id(), |conversation| {
-            conversation.add_prompt(prompt)
-        });
+        self.with(session.id(), |conversation| conversation.add_prompt(prompt));
         let response = session.prompt(prompt).await.unwrap();
         assert_eq!(response.stop_reason, v1::StopReason::EndTurn);
         self.with(session.id(), |conversation| {

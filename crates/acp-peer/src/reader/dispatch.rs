@@ -82,6 +82,10 @@ impl Dispatcher {
                         format!("the other end answered with an invalid error: {problem}"),
                     ),
                 });
+                if let ("null", Some(error)) = (id, result.as_ref().err().and_then(Error::remote)) {
+                    let code = error.code().get();
+                    tracing::warn!(code, "the other end could not read a line of ours");
+                }
                 self.response(id, result, size);
             }
             // JavaScript leaves out a result of `undefined`.

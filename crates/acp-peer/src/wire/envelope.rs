@@ -60,12 +60,17 @@ impl<'a> Envelope<'a> {
             .is_some_and(|version| version == "2.0");
         let params = params.unwrap_or("null");
 
+        // A peer that uses one struct for every message writes `null` for the members it lacks.
+        let [method, error] = [method, error].map(|member| member.filter(|&json| json != "null"));
+        // `{"id":2,"error":"retrying"}` is a line of a log.
+        let error = error.filter(|error| versioned || error.starts_with('{'));
+
         let envelope = match (method.map(string), id) {
             (Some(Some(method)), Some(id)) if versioned => Self::Request { id, method, params },
             (Some(Some(method)), None) if versioned => Self::Notification { method, params },
             (Some(_), id) => Self::Invalid { id },
             // A response is taken even without its version: refusing it would hang the call.
-            (None, id) => match (id, error.filter(|&error| error != "null"), result) {
+            (None, id) => match (id, error, result) {
                 (Some(id), Some(error), _) => Self::Response {
                     id,
                     result: Err(error),

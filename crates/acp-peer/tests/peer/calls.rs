@@ -6,7 +6,7 @@ use acp_peer::{Call, Config, Error, ErrorCode, ErrorKind, JsonRpcPeer, Template,
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::rig::{Echo, connect, idle, outcome, text};
+use crate::rig::{Echo, connect, idle, limited, outcome, text};
 
 #[test]
 fn handles_cross_threads() {
@@ -95,7 +95,11 @@ async fn a_remote_error_keeps_its_code_and_data() {
 
 #[tokio::test(start_paused = true)]
 async fn an_odd_response_still_ends_its_call() {
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 8] = [
+        (
+            br#""id":0,"method":null,"params":null,"result":{"text":"a"}"#,
+            "a",
+        ),
         (br#""id":0,"result":{"text":"a"},"error":null"#, "a"),
         (br#""id":"0","result":{"text":"a"}"#, "a"),
         (br#""id":0.0,"result":{"text":"a"}"#, "a"),
@@ -158,4 +162,23 @@ fn a_template_must_use_its_argument_once_and_unchanged() {
         let error = Template::new(|string| text(build(string))).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Misuse);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_line_with_the_id_of_a_call_does_not_answer_it() {
+    let (peer, _journal, mut raw) = connect(Config::new());
+    let call = peer.request(text("?"));
+    raw.write("{\"level\":\"warn\",\"id\":0,\"error\":\"retrying\"}\n")
+        .await;
+    raw.answer(&json!({"id": 0}), "!").await;
+    assert_eq!(outcome(call).await, "!");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reserved_request_passes_the_limit_on_open_ones() {
+    let (peer, _journal, _raw) = connect(limited(|limits| limits.open_requests = 1));
+    let _open = peer.request(text("1"));
+    assert!(peer.prepare(&text("2")).send().is_err());
+    let _reserved = peer.prepare(&text("2")).reserved().send().unwrap();
+    assert!(peer.prepare(&text("3")).reserved().send().is_err());
 }

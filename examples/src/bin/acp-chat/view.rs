@@ -106,7 +106,7 @@ impl View {
         let (screen, id) = (self.screen.clone(), &request.session_id);
         let SessionView { state, tools } = self.session(id);
         let change = state.apply(v1::SessionNotification::new(id, request.tool_call.clone()));
- let index = change.and_then(|change| change.item);
+        let index = change.and_then(|change| change.item);
         let Some((index, tool)) = index.zip(state.tool_call(&request.tool_call.tool_call_id))
         else {
             return String::new();

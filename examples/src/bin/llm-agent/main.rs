@@ -55,7 +55,7 @@ impl Agent for LlmAgent {
         let (session, key) = (setup.session(), self.endpoint.key());
         let tools = Tools::connect(session, &request.mcp_servers, key);
         let (tools, model) = tokio::join!(tools, self.endpoint.model_option());
-        session.set_options([model?]).await?;
+        session.set_config_options([model?]).await?;
         let messages = setup.saved("messages")?;
         Ok(Session { messages, tools })
     }

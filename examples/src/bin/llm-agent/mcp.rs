@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, process::Command, sync::Arc, time::Duration};
 
 use acp_agent::{Result, SessionHandle, ToolHandle, Turn, v1::*};
-use acp_client::{AgentProcess, ProcessOptions};
+use acp_client::{Process, ProcessOptions};
 use rmcp::model::{CallToolRequestParams, Tool};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -27,7 +27,7 @@ struct Connection {
     client: RunningService<RoleClient, ()>,
     secrets: Secrets,
     /// Dropping it ends the server and all that it started. So does the agent's death.
-    _process: Option<AgentProcess>,
+    _process: Option<Process>,
 }
 
 impl McpTools {
@@ -116,7 +116,7 @@ impl Connection {
                 let secrets = secrets.clone();
                 let log = move |line: &str| eprintln!("{}", secrets.hide(line));
                 let options = ProcessOptions::new().grace(EXIT_GRACE).on_stderr(log);
-                let (process, input, output) = AgentProcess::spawn(&mut command, options)?;
+                let (process, input, output) = Process::spawn(&mut command, options)?;
                 (().serve((output, input)).await?, Some(process))
             }
             McpServer::Http(server) => {

@@ -165,7 +165,7 @@ async fn shell(turn: &Turn, tool: &mut ToolHandle, input: &Value) -> Result<Stri
         None => "Ended by a signal".to_owned(),
     };
     let report = format!("{ending}\n{}", outcome.output);
-    match outcome.succeeded() {
+    match outcome.success() {
         true => Ok(report),
         false => Err(report.into()),
     }

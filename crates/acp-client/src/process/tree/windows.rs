@@ -50,7 +50,7 @@ impl Tree {
 }
 
 pub(crate) fn signal_process(_id: u32, _signal: Signal) -> io::Result<()> {
-    let message = "Windows has no signals; use shutdown or kill";
+    let message = "Windows has no signals; use close or kill";
     Err(io::Error::new(io::ErrorKind::Unsupported, message))
 }
 

@@ -78,7 +78,7 @@ async fn log_in(suite: &mut Suite, status: u8) -> Attempt<&mut Run> {
             let offer = run
                 .lines
                 .iter()
-                .find(|line| line.frame.from() == Side::Agent);
+                .find(|line| line.frame.side() == Side::Agent);
             run.ledger
                 .fail("auth.terminal-launch", Run::finding(fault, offer));
         }

@@ -52,7 +52,7 @@ pub(crate) async fn plain_turn(suite: &mut Suite) -> Result<bool> {
     let calls = || {
         run.lines
             .iter()
-            .filter(|line| line.frame.from() == Side::Client)
+            .filter(|line| line.frame.side() == Side::Client)
     };
     suite.habits = Habits {
         capabilities: offer["clientCapabilities"].clone(),

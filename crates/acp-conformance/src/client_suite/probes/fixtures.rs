@@ -352,7 +352,7 @@ async fn answer_with(suite: &mut Suite, fixtures: &[&Fixture]) -> Attempt<usize>
             let last = run
                 .lines
                 .iter()
-                .rfind(|line| line.frame.from() == Side::Agent)
+                .rfind(|line| line.frame.side() == Side::Agent)
                 .cloned();
             let stop = if let Event::Stopped(stop) = event {
                 stop

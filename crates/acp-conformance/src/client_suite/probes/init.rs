@@ -44,7 +44,7 @@ pub(super) async fn future_version(suite: &mut Suite) -> Attempt {
     let answer = run
         .lines
         .iter()
-        .position(|line| line.frame.from() == Side::Agent)
+        .position(|line| line.frame.side() == Side::Agent)
         .ok_or("the client did not initialize")?;
     let (answer, later) = (&run.lines[answer], &run.lines[answer..]);
     let went_on = later.iter().find(|line| {

@@ -90,7 +90,7 @@ pub(super) async fn odd_ids(suite: &mut Suite) -> Attempt {
             run.send(&json!({"jsonrpc": "2.0", "id": id, "method": METHOD, "params": params}))?;
         // Any response will do: one with a mangled id is the monitor's to report, and no silence.
         let is_response =
-            |line: &Line| line.frame.from() == Side::Client && line.method().is_none();
+            |line: &Line| line.frame.side() == Side::Client && line.method().is_none();
         if let Err(stop) = run.hear(since, run.settings.timeout, is_response).await {
             return Err(run.unanswered("rpc.answer", &request, stop).await);
         }
