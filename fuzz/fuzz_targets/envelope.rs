@@ -10,12 +10,13 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     if line.contains(&b'\n') {
         return;
     }
-    let configs = [
-        Config::new(),
-        Config::new().noise(Noise::Skip),
-        line_limit(0),
+    let padded = [line, &[b' '; 200]].concat();
+    let runs = [
+        (Config::new(), line),
+        (Config::new().noise(Noise::Skip), line),
+        (line_limit(199), &padded),
     ];
-    let [agent, client, oversized] = configs.map(|config| {
+    let [agent, client, oversized] = runs.map(|(config, line)| {
         let mut written = exchange(config, [line]).written;
         let response = written.pop();
         assert!(written.is_empty(), "two responses");

@@ -17,6 +17,9 @@ use crate::transport::{Direction, Output, Tap};
 use crate::wire::{Message, Payload, release_spare};
 use crate::{Error, ErrorKind, Limits, Result, error};
 
+/// An error of this size is written whatever the limit on lines, or a request could go unanswered.
+const SHORT_ERROR: usize = 1024;
+
 /// Which limit decides whether a message is taken. An empty queue takes any.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Room {
@@ -28,8 +31,6 @@ pub(crate) enum Room {
     Reserved,
     /// Always taken. The reader bounds responses, by taking no more requests.
     Response,
-    /// Like `Response`, and free of `line_bytes`: the error that stands in for a response.
-    Substitute,
 }
 
 pub(crate) struct Outbox {
@@ -85,22 +86,23 @@ impl Outbox {
             Room::Ordinary => was_full,
             Room::Backlog => start > self.limits.backlog_bytes,
             Room::Reserved => state.reserved > self.limits.backlog_bytes,
-            Room::Response | Room::Substitute => false,
+            Room::Response => false,
         };
         if refused {
             let message = "the output queue is full because the other end is not reading";
             return Err(Error::new(ErrorKind::Overloaded, message));
         }
 
-        let limit = if room == Room::Substitute {
-            usize::MAX
-        } else {
-            self.limits.line_bytes
+        let limit = match message {
+            Message::Response { id, result: Err(_) } => {
+                self.limits.line_bytes.max(id.len() + SHORT_ERROR)
+            }
+            _ => self.limits.line_bytes,
         };
         let size = Self::append(&message, &mut state.buffer, limit)?;
         match room {
             Room::Reserved if was_full => state.reserved += size,
-            Room::Response | Room::Substitute => state.responses += size,
+            Room::Response => state.responses += size,
             _ => {}
         }
         if start + size > self.limits.outbox_bytes {
@@ -157,7 +159,7 @@ impl Outbox {
                 id,
                 result: Err(&substitute),
             },
-            Room::Substitute,
+            Room::Response,
         );
     }
 

@@ -288,3 +288,10 @@ async fn a_result_over_the_limit_becomes_an_error() {
         .await;
     assert_eq!(raw.errors().await, json!([[1, -32603]]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_keeps_its_code_under_a_limit_shorter_than_itself() {
+    let (_peer, _journal, mut raw) = connect(limited(|limits| limits.line_bytes = 10));
+    raw.send(json!({"id": 1, "method": "unit"})).await;
+    assert_eq!(raw.receive().await["error"]["code"], -32600);
+}
