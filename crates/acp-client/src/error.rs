@@ -16,6 +16,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// the next step. The text may quote the agent, so show it as text, never as markup. An error
 /// serializes, and so can cross to a web view.
 ///
+/// The agent's stderr may hold secrets, so `Display` and `Debug` leave it out. It is in
+/// [`exit`](Self::exit), and in the serialized form.
+///
 /// ```
 /// use acp_client::{Error, ErrorKind};
 ///
@@ -135,12 +138,7 @@ impl Error {
     }
 
     pub(crate) fn exited(exit: ProcessExit) -> Self {
-        let mut message = format!("the agent ended with {exit}; try again to restart it");
-        let stderr: Vec<_> = exit.stderr_tail().trim_end().lines().collect();
-        if !stderr.is_empty() {
-            message.push_str(". Its last output was:\n");
-            message.push_str(&stderr[stderr.len().saturating_sub(QUOTED_LINES)..].join("\n"));
-        }
+        let message = format!("the agent ended with {exit}; try again to restart it");
         Self::new(ErrorKind::Exited, message).with_exit(exit)
     }
 
@@ -207,9 +205,6 @@ impl Error {
         self
     }
 }
-
-/// How many lines of stderr a message quotes. [`Error::exit`] has more.
-const QUOTED_LINES: usize = 10;
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -24,7 +24,8 @@ pub struct Limits {
     /// How long the agent has to answer any other request but a prompt or a sign-in; no limit.
     pub request_timeout: Option<Duration>,
     /// How long the agent has to save and exit once its input has closed; 3 seconds. Then its
-    /// whole process tree is ended.
+    /// whole process tree is ended. It has as long to answer `session/close` before that session's
+    /// terminals are ended.
     pub shutdown_grace: Duration,
     /// How often the agent is restarted within `restart_window`; 3. Then calls fail with
     /// [`RestartLimit`](crate::ErrorKind::RestartLimit) until the window has moved on.

@@ -175,14 +175,19 @@ fn a_form_is_checked_and_can_be_edited_before_it_goes() {
 }
 
 #[test]
-fn a_write_to_a_hook_is_asked_about_even_through_a_link() {
+fn a_write_to_a_hook_is_asked_about_by_whatever_path() {
     let (mut user, mut stage, prompt) = User::in_turn();
     std::fs::create_dir(stage.path(".git")).unwrap();
     std::os::unix::fs::symlink(".git", stage.path("docs")).unwrap();
-    let hook = json!({"path": stage.path("docs/hooks/pre-commit"), "content": "x"});
-    stage.agent.request("fs/write_text_file", hook);
-    user.answers("Write it? [y/N] ", "\r");
-    assert!(stage.agent.receive().get("error").is_some());
+    let project = stage.path("");
+    let mut detour = project.with_file_name("no-such-folder").join("..");
+    detour.push(project.file_name().unwrap());
+    for folder in [stage.path("docs"), detour.join(".git")] {
+        let hook = json!({"path": folder.join("hooks/pre-commit"), "content": "x"});
+        stage.agent.request("fs/write_text_file", hook);
+        user.answers("Write it? [y/N] ", "\r");
+        assert!(stage.agent.receive().get("error").is_some());
+    }
     assert!(!stage.path(".git/hooks").exists());
     stage.agent.stop(&prompt, "end_turn");
     user.quits(stage);

@@ -242,7 +242,11 @@ fn each_piped_line_is_a_prompt() {
 fn a_failure_to_start_names_its_cause() {
     for (args, status, cause) in [
         (&["--", "no-such-agent"][..], 1, "was not found"),
-        (&["--", "sh", "-c", "echo broken >&2; exit 3"], 1, "broken"),
+        (
+            &["--", "sh", "-c", r"printf 'bro\033[2Jken' >&2; exit 3"],
+            1,
+            "agent: broken",
+        ),
         (&["--preset", "other"], 2, "claude, codex, gemini"),
         (&["--cwd", "/no/such", "--", "sh"], 2, "no such folder"),
         (&["--allow", "--deny", "--", "sh"], 2, "--deny"),

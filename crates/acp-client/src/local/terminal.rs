@@ -11,7 +11,7 @@ use tokio::process::{Child, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::process::tree::{self, Tree};
+use crate::process::tree::{self, Tree, Tty};
 use crate::process::{OutputPipe, TextTail};
 
 /// Dropping it ends the command's tree.
@@ -39,7 +39,7 @@ impl Terminal {
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer);
-        let (child, tree) = Tree::spawn(&mut command, Duration::ZERO)?;
+        let (child, tree) = Tree::spawn(&mut command, Duration::ZERO, Tty::Detach)?;
 
         let output = Arc::new(output);
         let (keep_running, stop) = oneshot::channel();
@@ -93,7 +93,7 @@ impl Output {
 }
 
 async fn supervise(
-    mut child: Child,
+    child: Child,
     mut tree: Tree,
     pipe: ChildStdout,
     output: Arc<Output>,
@@ -102,13 +102,14 @@ async fn supervise(
 ) {
     let (tell_pipe, pipe_exited) = oneshot::channel();
     let (tell_tree, exited) = oneshot::channel::<()>();
+    let (tell_reaper, tree_ended) = oneshot::channel();
     let mut background = JoinSet::new();
     let run = async {
         let mut pipe = OutputPipe::new(pipe, pipe_exited);
         let reap = async {
-            let status = child.wait().await;
+            let status = tree::reap(child, tree_ended).await;
             drop((tell_pipe, tell_tree));
-            status.ok()
+            status
         };
         let (status, ()) = tokio::join!(reap, output.capture(&mut pipe));
         report.send_replace(Some(status.map(exit_status).unwrap_or_default()));
@@ -117,7 +118,7 @@ async fn supervise(
     };
     let end_tree = async {
         let vacated = async {
-            let _ = exited.await;
+            tree.follow_until(exited).await;
             tree.vacated().await;
         };
         tokio::select! {
@@ -126,6 +127,7 @@ async fn supervise(
         }
         tree.terminate().await;
         tree.kill().await;
+        drop(tell_reaper);
     };
     tokio::join!(run, end_tree);
     background.shutdown().await;

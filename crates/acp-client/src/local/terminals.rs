@@ -31,7 +31,8 @@ type Table = HashMap<(ContextKey, v1::TerminalId), Terminal>;
 /// agents put a whole shell line in `command`. So if there are no `args`, no program has that very
 /// name, and it holds a space or shell punctuation, `/bin/sh -c` runs it (`cmd /c` on Windows).
 ///
-/// A command gets no input and no pseudo-terminal. Its stdout and stderr are captured as one. Its
+/// A command gets no input and no terminal, not even the app's: on Unix it leads a session of its
+/// own, so a password prompt on `/dev/tty` fails. Its stdout and stderr are captured as one. Its
 /// whole tree ends, by `SIGTERM` and two seconds later `SIGKILL`, on kill, on release, when the
 /// session or the connection ends, and when the app does. [`Process`](crate::Process)
 /// says what belongs to a tree.
@@ -97,7 +98,8 @@ impl LocalTerminals {
     /// whose text the agent gets.
     ///
     /// The command comes with its program, arguments, the agent's variables and its working
-    /// directory. A new command inherits none of these, so carry over what it needs.
+    /// directory. A new command inherits none of these, so carry over what it needs. Do not give
+    /// it a process group: it could then not start a session.
     #[must_use]
     pub fn sandbox(
         mut self,

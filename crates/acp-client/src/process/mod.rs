@@ -21,7 +21,7 @@ pub use pipes::{ProcessStdin, ProcessStdout};
 use stderr::{LineListener, StderrTail};
 use supervisor::{Order, Progress, Supervisor};
 pub(crate) use text_tail::TextTail;
-use tree::Tree;
+use tree::{Tree, Tty};
 
 /// How an [`Process`] is watched and ended.
 #[derive(Clone)]
@@ -80,8 +80,9 @@ impl fmt::Debug for ProcessOptions {
 /// watchdog ends the tree by the same steps. On Windows a job object ends it, with no grace.
 ///
 /// On Unix the tree is the program's process group. On Linux it also takes in any group that a
-/// descendant has made, if that descendant's parent is still in the tree when the app ends it.
-/// A daemon that has left both its group and its parent survives.
+/// descendant has made: one thread, shared by all trees, looks for them every second. A daemon
+/// that leaves both its group and its parent between two looks survives. So does a process that
+/// the app may not signal: the wait for it is given up, and its status is unknown.
 ///
 /// ```
 /// # #[cfg(not(unix))] fn main() {}
@@ -129,7 +130,7 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let (mut child, tree) = Tree::spawn(command, options.grace)?;
+        let (mut child, tree) = Tree::spawn(command, options.grace, Tty::Inherit)?;
         let (Some(id), Some(stdin), Some(stdout), Some(stderr)) = (
             child.id(),
             child.stdin.take(),

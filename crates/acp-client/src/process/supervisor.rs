@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::ProcessExit;
 use super::pipes::StdinCloser;
 use super::stderr::StderrTail;
-use super::tree::Tree;
+use super::tree::{self, Tree};
 
 /// What the handle wants. It only ever moves down this list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) async fn run(self) {
         let Self {
-            mut child,
+            child,
             mut tree,
             grace,
             stdin,
@@ -63,9 +63,10 @@ impl Supervisor {
         // Both outputs stay open to the end, so that a descendant can write while it saves.
         let mut discarding = JoinSet::new();
         discarding.spawn(async { discard(abandoned_stdout.await.ok()).await });
+        let (tell_reaper, tree_ended) = oneshot::channel();
         let reap = async {
             let pid = child.id();
-            let status = child.wait().await.ok();
+            let status = tree::reap(child, tree_ended).await;
             progress.send_modify(|progress| progress.reaped = true);
             drop(pipes);
             discarding.spawn(discard(stderr.await.ok()));
@@ -75,14 +76,17 @@ impl Supervisor {
         };
         let end_tree = async {
             let gently = async {
-                tokio::select! {
-                    () = reaped(&progress) => {}
-                    () = shutdown_ordered(orders.clone()) => {}
-                }
+                let ending = async {
+                    tokio::select! {
+                        () = reaped(&progress) => {}
+                        () = shutdown_ordered(orders.clone()) => {}
+                    }
+                };
+                tree.follow_until(ending).await;
                 // Once the process has gone, nothing leads to the groups that its children made.
                 tree.survey();
                 stdin.close();
-                let _ = timeout(grace, reaped(&progress)).await;
+                tree.follow_until(timeout(grace, reaped(&progress))).await;
                 tree.terminate().await;
             };
             tokio::select! {
@@ -91,6 +95,7 @@ impl Supervisor {
                 () = gently => {}
             }
             tree.kill().await;
+            drop(tell_reaper);
             stdin.close();
         };
         tokio::join!(reap, end_tree);

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use acp_peer::Call;
 use acp_types::v1;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use crate::connection::run::Run;
 use crate::connection::shared::Shared;
@@ -33,8 +35,12 @@ pub(crate) fn close(
             if !shared.lane.is_current() {
                 call = call.fenced();
             }
+            let (answer, answered) = oneshot::channel();
+            let overdue = release_if_overdue(shared.clone(), id.clone(), serial, answered);
+            shared.runtime.spawn(overdue);
             let (shared, answering, id) = (shared.clone(), run.clone(), id.clone());
             let call = call.on_response(move |_| {
+                drop(answer);
                 let mut steps = Steps::default();
                 shared.table().release(&shared, &id, serial, &mut steps);
                 steps.into_work(&shared, &answering)
@@ -48,6 +54,20 @@ pub(crate) fn close(
         }
         sent
     })
+}
+
+/// The agent's answer may be waiting for one of the session's terminals, which only the release
+/// ends. Dropping the sender of `answered` calls this off.
+async fn release_if_overdue(
+    shared: Arc<Shared>,
+    id: v1::SessionId,
+    serial: u64,
+    answered: oneshot::Receiver<()>,
+) {
+    let grace = shared.registry.limits.shutdown_grace;
+    if timeout(grace, answered).await.is_err() {
+        shared.change(|table, steps| table.release(&shared, &id, serial, steps));
+    }
 }
 
 /// Forgets a session that the agent has deleted.

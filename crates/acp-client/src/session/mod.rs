@@ -196,7 +196,9 @@ impl Session {
     /// the agent has stored of it stays.
     ///
     /// It works with every agent, but only one with
-    /// [`CloseSession`](crate::Capability::CloseSession) is told, and frees its side.
+    /// [`CloseSession`](crate::Capability::CloseSession) is told, and frees its side. The
+    /// session's terminals end at its answer, or after
+    /// [`shutdown_grace`](crate::Limits::shutdown_grace) if that comes first.
     ///
     /// # Errors
     ///

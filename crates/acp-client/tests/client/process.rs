@@ -212,3 +212,32 @@ async fn a_missing_command_and_a_missing_folder_are_told_apart() {
     let error = spawn(Command::new("sh").current_dir("/no/such/folder")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NotADirectory);
 }
+
+/// Nothing tells when a census has been taken, so each try gives it more time.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_child_in_a_session_of_its_own_ends_when_the_agent_crashes() {
+    for seconds in [2, 6, 20] {
+        let script = "setsid sh -c 'echo $$; exec sleep 60' & exec cat";
+        let mut agent = Script::with_grace(script, FOREVER);
+        let stray = agent.line().await;
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        agent.process.signal(Signal::Kill).unwrap();
+        agent.process.wait().await;
+        agent.process.close().await;
+        if !is_running(&stray) {
+            return;
+        }
+    }
+    panic!("the child outlived the agent");
+}
+
+#[tokio::test]
+async fn an_error_keeps_stderr_as_data_and_out_of_its_text() {
+    let (client, _events) = acp_client::events();
+    let connector = acp_client::Connector::new(crate::script::info(), client);
+    let entry = acp_client::AgentEntry::new("sh").args(["-c", "echo secret >&2; exit 3"]);
+    let error = connector.spawn(entry).await.unwrap_err();
+    assert_eq!(error.exit().unwrap().stderr_tail(), "secret\n");
+    assert!(!format!("{error} {error:?}").contains("secret"));
+}

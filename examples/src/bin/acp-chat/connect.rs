@@ -1,8 +1,9 @@
 //! Starting the agent, with what this client offers it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use acp_client::{AgentConnection, AgentEntry, Connector, LocalFiles, LocalTerminals, v1};
+use acp_client::{AgentConnection, AgentEntry, Connector, Limits, LocalFiles, LocalTerminals, v1};
 
 use crate::Failure;
 use crate::args::Args;
@@ -24,7 +25,11 @@ impl Connection {
         host: Arc<Host>,
     ) -> Result<Self, Failure> {
         let info = v1::Implementation::new("acp-chat", env!("CARGO_PKG_VERSION"));
+        let mut limits = Limits::default();
+        // Updates wait only for whoever reads our output, and a pager may take any time.
+        limits.peer.stall = Duration::MAX;
         let mut connector = Connector::new(info, host.clone())
+            .limits(limits)
             .notices()
             .compaction()
             .plan_updates()

@@ -37,6 +37,9 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 const FAILED: u8 = 1;
 const INTERRUPTED: u8 = 130;
 
+/// How many lines of its stderr are shown when the agent exits.
+const LAST_WORDS: usize = 10;
+
 fn main() -> Result<ExitCode, Failure> {
     let args = Args::parse();
     let entry = args.entry().unwrap_or_else(|message| {
@@ -105,10 +108,15 @@ async fn run(args: Args, entry: AgentEntry) -> Result<u8, Failure> {
 
 fn report(screen: &Screen, failure: &Failure) {
     screen.block(BAD, "", &format!("error: {failure}"));
-    if let Some(error) = failure.downcast_ref::<acp_client::Error>()
-        && error.kind() == ErrorKind::AuthRequired
-        && !error.auth_methods().is_empty()
-    {
+    let Some(error) = failure.downcast_ref::<acp_client::Error>() else {
+        return;
+    };
+    if let Some(exit) = error.exit() {
+        let lines: Vec<_> = exit.stderr_tail().trim_end().lines().collect();
+        let last = &lines[lines.len().saturating_sub(LAST_WORDS)..];
+        screen.block(PLAIN, "agent: ", &last.join("\n"));
+    }
+    if error.kind() == ErrorKind::AuthRequired && !error.auth_methods().is_empty() {
         screen.line(PLAIN, "Use the agent's own login, or add one of:");
         for method in error.auth_methods() {
             let about = method.description().unwrap_or(method.name());

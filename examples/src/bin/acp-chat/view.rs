@@ -228,11 +228,8 @@ impl View {
         };
         match &state.items()[index] {
             ConversationItem::ToolCall(tool) => {
-                if tools
-                    .entry(index)
-                    .or_default()
-                    .progress(&self.screen, who, &tool.call)
-                {
+                let shown = tools.entry(index).or_default();
+                if shown.progress(&self.screen, who, &tool.call) {
                     self.speaking = None;
                 }
             }

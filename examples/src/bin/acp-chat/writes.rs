@@ -1,6 +1,6 @@
 //! Showing the agent's writes, and asking before those that can make other programs run things.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use acp_client::{Context, FileSystem, LocalFiles, RpcError, async_trait, v1};
@@ -35,6 +35,12 @@ impl GuardedFiles {
 
 /// Hooks, editor settings and MCP configuration all live under names that start with a dot.
 fn is_hidden(path: &Path, folders: &[PathBuf]) -> bool {
+    // The system cannot say where `..` leads from a folder that does not exist.
+    if path.components().any(|part| part == Component::ParentDir) {
+        return true;
+    }
+    let real_folders = folders.iter().flat_map(|folder| folder.canonicalize());
+    let folders: Vec<_> = real_folders.chain(folders.iter().cloned()).collect();
     // A link may lead there, also on the way to a file that does not exist yet.
     let real = path.ancestors().find_map(|known| {
         Some(

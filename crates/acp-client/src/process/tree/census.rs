@@ -11,33 +11,56 @@ struct Entry {
     dead: bool,
 }
 
-/// Adds the groups that descendants have made (as `timeout` and `setsid` do), and removes those
-/// with only zombies left (a container may have nobody to reap them). Without `/proc` it does
-/// nothing.
-pub(super) fn correct(groups: &mut Vec<Pid>) {
-    let Some(processes) = processes() else {
-        return;
-    };
-    // Not `getpgrp`: it gives 0, which is no `Pid`, if the leader is outside our PID namespace.
-    let own_group = processes.get(&getpid()).map(|own| own.group);
-    let mut next = 0;
-    while let Some(&group) = groups.get(next) {
+/// The machine's process groups at one moment. Without `/proc` it is empty.
+#[derive(Default)]
+pub(super) struct Census(HashMap<Pid, Group>);
+
+#[derive(Default)]
+struct Group {
+    /// The other groups in which children of its members are.
+    offshoots: Vec<Pid>,
+    has_living: bool,
+}
+
+impl Census {
+    pub(super) fn take() -> Self {
+        let processes = processes().unwrap_or_default();
+        // Not `getpgrp`: it gives 0, which is no `Pid`, if the leader is outside our PID namespace.
+        let own_group = processes.get(&getpid()).map(|own| own.group);
+        let mut groups = HashMap::<Pid, Group>::new();
         for process in processes.values() {
-            let parent = process.parent.and_then(|parent| processes.get(&parent));
-            if parent.is_some_and(|parent| parent.group == group)
+            groups.entry(process.group).or_default().has_living |= !process.dead;
+            if let Some(parent) = process.parent.and_then(|parent| processes.get(&parent))
+                && parent.group != process.group
                 && Some(process.group) != own_group
-                && !groups.contains(&process.group)
             {
-                groups.push(process.group);
+                let origin = groups.entry(parent.group).or_default();
+                origin.offshoots.push(process.group);
             }
         }
-        next += 1;
+        Self(groups)
     }
-    groups.retain(|&group| {
-        let mut members = processes.values().filter(|process| process.group == group);
+
+    /// Adds the groups that descendants have made (as `timeout` and `setsid` do), and removes
+    /// those with only zombies left (a container may have nobody to reap them).
+    pub(super) fn correct(&self, groups: &mut Vec<Pid>) {
+        let mut next = 0;
+        while let Some(id) = groups.get(next) {
+            for offshoot in self
+                .0
+                .get(id)
+                .into_iter()
+                .flat_map(|group| &group.offshoots)
+            {
+                if !groups.contains(offshoot) {
+                    groups.push(*offshoot);
+                }
+            }
+            next += 1;
+        }
         // A group that shows no member at all may have forked while the table was read.
-        members.clone().next().is_none() || members.any(|process| !process.dead)
-    });
+        groups.retain(|id| self.0.get(id).is_none_or(|group| group.has_living));
+    }
 }
 
 fn processes() -> Option<HashMap<Pid, Entry>> {

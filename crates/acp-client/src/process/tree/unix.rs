@@ -10,13 +10,15 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal as Sig};
 use tokio::process::{Child, ChildStdout};
 use tokio::time::sleep;
 
-use super::census;
+use super::census::Census;
 use super::watchdog::Watchdog;
+use super::{Tty, rounds};
 use crate::process::Signal;
 
 /// From `SIGTERM` to `SIGKILL`, and from `SIGKILL` to giving up on a process stuck in the kernel.
@@ -29,14 +31,27 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn start(command: &mut Command, grace: Duration) -> io::Result<(Child, Self)> {
+    pub(super) fn start(
+        command: &mut Command,
+        grace: Duration,
+        tty: Tty,
+    ) -> io::Result<(Child, Self)> {
+        // Either way the root leads a new group, which has the root's id.
+        match tty {
+            Tty::Inherit => {
+                command.process_group(0);
+            }
+            // Only the hook is borrowed, since tokio has to do the spawning.
+            Tty::Detach => {
+                ProcessSession.pre_spawn(command, &CommandWrap::from(Command::new("")))?
+            }
+        }
         // The watchdog comes first, to leave only one write between the spawn and being covered.
         let watchdog = Watchdog::spawn(grace, SIGNAL_GRACE)
             .inspect_err(|error| {
                 tracing::warn!(%error, "no watchdog: a child may outlive a crash of this process");
             })
             .ok();
-        command.process_group(0);
         let child = super::spawn_borrowed(command)?;
         let mut tree = Self {
             groups: Vec::new(),
@@ -51,17 +66,38 @@ impl Tree {
         let mut groups = self.groups.clone();
         groups.retain(|&group| process::test_kill_process_group(group).is_ok());
         if !groups.is_empty() {
-            census::correct(&mut groups);
+            Census::take().correct(&mut groups);
         }
         self.set_groups(groups);
+    }
+
+    /// Keeps up with the tree while `event` is awaited. Once a descendant's parent has gone,
+    /// nothing leads to its group, and once the app has, nobody tells the watchdog.
+    pub(crate) async fn follow_until(&mut self, event: impl Future) {
+        tokio::select! {
+            biased;
+            _ = event => {}
+            () = self.follow(|_| false) => {}
+        }
     }
 
     /// Resolves when the tree has ended by itself.
     pub(crate) async fn vacated(&mut self) {
         self.survey();
-        while !self.groups.is_empty() {
-            sleep(Duration::from_secs(1)).await;
-            self.survey();
+        self.follow(<[Pid]>::is_empty).await;
+    }
+
+    async fn follow(&mut self, is_done: fn(&[Pid]) -> bool) {
+        let mut rounds = rounds::subscribe();
+        while !is_done(&self.groups) {
+            if rounds.changed().await.is_err() {
+                return std::future::pending().await;
+            }
+            let mut groups = self.groups.clone();
+            rounds.borrow_and_update().correct(&mut groups);
+            // A group that refuses signals now, as under `sudo`, may take them again later.
+            groups.retain(|&group| process::test_kill_process_group(group) != Err(Errno::SRCH));
+            self.set_groups(groups);
         }
     }
 

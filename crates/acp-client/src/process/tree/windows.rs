@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::process::{Child, ChildStdout};
 use win32job::{ExtendedLimitInfo, Job};
 
+use super::Tty;
 use crate::process::Signal;
 
 /// Keeps a console from popping up in a desktop app, and the app's Ctrl-C from reaching the child.
@@ -21,7 +22,11 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn start(command: &mut Command, _grace: Duration) -> io::Result<(Child, Self)> {
+    pub(super) fn start(
+        command: &mut Command,
+        _grace: Duration,
+        _tty: Tty,
+    ) -> io::Result<(Child, Self)> {
         let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())
             .map_err(io::Error::other)?;
         command.creation_flags(CREATE_NO_WINDOW);
@@ -37,6 +42,10 @@ impl Tree {
 
     /// A job knows its members without being told.
     pub(crate) fn survey(&mut self) {}
+
+    pub(crate) async fn follow_until(&mut self, event: impl Future) {
+        event.await;
+    }
 
     /// Resolves at once, so that the tree ends with its root: nothing else here ends its pipes.
     pub(crate) async fn vacated(&mut self) {}

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use acp_client::v1::{self, CreateTerminalRequest as Create, TerminalId};
 use acp_client::{ErrorCode, LocalTerminals};
+use serde_json::json;
 
 use super::{SESSION, Scene};
 use crate::process::{await_end, is_running};
+use crate::script::Stage;
 
 /// Starts a grandchild, says its id, and waits.
 const TREE: &str = "sleep 999 & echo $!; wait";
@@ -235,4 +237,50 @@ async fn the_sandbox_wraps_or_refuses_each_command_and_the_app_sees_the_output()
             .message()
             .contains("not here")
     );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_command_leads_a_session_with_no_controlling_terminal() {
+    let scene = Scene::with_terminals(LocalTerminals::new()).await;
+    let stat = scene.run(line("cat").args(["/proc/self/stat"])).await;
+    let fields: Vec<_> = stat.output.split(' ').collect();
+    let (id, session, tty) = (fields[0], fields[5], fields[6]);
+    assert_eq!((session, tty), (id, "0"));
+}
+
+#[tokio::test]
+async fn a_close_that_waits_for_a_command_ends_it() {
+    let mut limits = acp_client::Limits::default();
+    limits.shutdown_grace = Duration::from_millis(10);
+    let mut stage = Stage::with(
+        json!({ "sessionCapabilities": { "close": {} } }),
+        |connector, _| connector.limits(limits).terminals(LocalTerminals::new()),
+    )
+    .await;
+    let folder = tempfile::tempdir().unwrap();
+    let setup = v1::NewSessionRequest::new(folder.path());
+    let (session, _) = stage.open(setup, json!({ "sessionId": "s" })).await;
+    let script = &mut stage.script;
+    let create = json!({ "sessionId": "s", "command": TREE });
+    let mut terminal = script.call("terminal/create", create).await;
+    terminal["sessionId"] = "s".into();
+    let output = loop {
+        let output = script.call("terminal/output", terminal.clone()).await;
+        if output["output"] != "" {
+            break output;
+        }
+    };
+    let wait = script.ask("terminal/wait_for_exit", terminal);
+    script.sync().await;
+
+    let play = async {
+        let close = script.expect("session/close").await;
+        script.answer(&wait).await;
+        script.reply(&close, json!({}));
+    };
+    tokio::join!(session.close(), play).0.unwrap();
+    let grandchild = output["output"].as_str().unwrap().trim().to_owned();
+    let ended = tokio::task::spawn_blocking(move || await_end(&grandchild));
+    ended.await.unwrap();
 }
