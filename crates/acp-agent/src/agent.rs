@@ -50,7 +50,7 @@ pub trait Agent: Send + Sync + 'static {
     ) -> Result<PromptResponse>;
 
     /// Hears that the user picked a mode or a value that the session lists, perhaps in mid-turn.
-    /// An error refuses the change.
+    /// An error refuses the change. A store restores a session's values through this too.
     ///
     /// An agent that reads the values from its [`SessionHandle`](crate::SessionHandle) when it
     /// needs them can leave this out.
@@ -142,9 +142,13 @@ pub trait DeleteSession: Agent {
 
 /// Sign-in. Register it with [`Server::authenticate`](crate::Server::authenticate).
 ///
-/// A connection starts signed out, and falls back to that when any handler returns
-/// [`Error::auth_required`](crate::Error::auth_required). While it is, every request but
-/// `authenticate`, `logout` and `session/close` gets -32000.
+/// A connection is signed in while either of these holds:
+/// - [`authenticate`](Self::authenticate) has succeeded on it. A `logout` undoes that, and so does
+///   any handler that returns [`Error::auth_required`](crate::Error::auth_required).
+/// - [`has_credentials`](Self::has_credentials) is true. Only the agent can change that.
+///
+/// Otherwise requests get -32000, except `authenticate`, `logout`, `session/close`, and extensions
+/// that [need no sign-in](Extension::NEEDS_SIGN_IN).
 #[async_trait]
 pub trait Authenticate: Agent {
     /// The ways to sign in, each with its own id.
@@ -155,8 +159,11 @@ pub trait Authenticate: Agent {
 
     /// Whether the agent has credentials without being asked to sign in, such as a saved token.
     ///
-    /// While signed out, this is asked before each request, so a terminal sign-in takes effect at
-    /// once. It must not block for long.
+    /// Unless `authenticate` has signed the connection in, this is asked before each request, so a
+    /// terminal sign-in takes effect at once. It must not block for long.
+    ///
+    /// When the credentials turn out to have expired, forget them. For as long as this is true,
+    /// requests reach their handlers, and each has to return `auth_required` itself.
     fn has_credentials(&self) -> bool {
         false
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use acp_peer::JsonRpcPeer;
 use acp_types::{Notification, Request, v1};
+use tokio::runtime::Handle;
 
 use crate::routes::Routes;
 use crate::table::Table;
@@ -21,6 +22,8 @@ struct Shared {
     table: Arc<Table>,
     offer: v1::InitializeRequest,
     signed_in: AtomicBool,
+    /// Handles may be used from threads that have no runtime.
+    runtime: Handle,
 }
 
 impl ClientConnection {
@@ -36,6 +39,7 @@ impl ClientConnection {
             table,
             offer,
             signed_in: AtomicBool::new(false),
+            runtime: Handle::current(),
         }))
     }
 
@@ -62,7 +66,8 @@ impl ClientConnection {
         Ok(self.peer().notify(notification).await?)
     }
 
-    /// Falls back to signed out, for when a token expires outside any handler.
+    /// Undoes the client's `authenticate`, for when a token expires outside any handler. Requests
+    /// still pass while [`has_credentials`](crate::Authenticate::has_credentials) is true.
     pub fn sign_out(&self) {
         self.set_signed_in(false);
     }
@@ -84,6 +89,10 @@ impl ClientConnection {
     #[inline]
     pub(crate) fn peer(&self) -> &JsonRpcPeer {
         &self.0.peer
+    }
+
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.0.runtime
     }
 
     pub(crate) fn routes(&self) -> &Routes {

@@ -175,8 +175,18 @@ impl Accepted {
 
     /// Tells the client that the flow on the page has finished. For a form, does nothing.
     pub async fn complete(self) -> Result<()> {
+        self.notify_complete(None).await
+    }
+
+    /// Like [`complete`](Self::complete), with `_meta` on the notification.
+    pub async fn complete_with_meta(self, meta: v1::Meta) -> Result<()> {
+        self.notify_complete(Some(meta)).await
+    }
+
+    async fn notify_complete(self, meta: Option<v1::Meta>) -> Result<()> {
         if let Some(id) = self.page {
-            let complete = v1::CompleteElicitationNotification::new(id);
+            let mut complete = v1::CompleteElicitationNotification::new(id);
+            complete.meta = meta;
             self.client.peer().notify(complete).await?;
         }
         Ok(())

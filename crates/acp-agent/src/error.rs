@@ -1,8 +1,8 @@
 //! Errors, and how much of each the client gets to see.
 
 use std::any::type_name;
-use std::fmt;
 use std::panic::Location;
+use std::{fmt, io, iter};
 
 use acp_types::v1::{PermissionOption, SessionId};
 use acp_types::{ErrorCode, RpcError};
@@ -28,6 +28,11 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 /// }
 /// ```
 ///
+/// That goes for a missing file too. Whether it is an [`io::Error`] or the client's own -32002 from
+/// [`Turn::read_text_file`](crate::Turn::read_text_file), `?` answers -32603, "The agent hit an
+/// internal error": passed back, -32002 would say that the session is missing. Only running out of
+/// file descriptors has a sentence of its own, since the user can help that.
+///
 /// A type that converts from every error cannot be a [`std::error::Error`] itself. Where one is
 /// needed, call [`Error::into_std`].
 pub struct Error(Box<Details>);
@@ -43,7 +48,7 @@ pub enum ErrorKind {
     Rejected,
     /// The client did not advertise the feature, so nothing was sent.
     Unsupported,
-    /// The user has to sign in. From a handler, this signs the connection out.
+    /// The user has to sign in. From a handler, this undoes the client's `authenticate`.
     AuthRequired,
     /// The client answered with an error, which [`Error::remote`] gives.
     Remote,
@@ -55,7 +60,7 @@ pub enum ErrorKind {
     Timeout,
     /// A message is longer than a line may be.
     TooLarge,
-    /// One of the [`Limits`](crate::Limits) is reached.
+    /// One of the [`Limits`](crate::Limits) is reached, or the system's on open files.
     Overloaded,
     /// The call would break the protocol. The message says how to fix it.
     Misuse,
@@ -63,7 +68,6 @@ pub enum ErrorKind {
     Other,
 }
 
-#[derive(Debug)]
 struct Details {
     kind: ErrorKind,
     /// What the client may read. `None` stands for the fixed sentence.
@@ -83,8 +87,8 @@ impl Error {
         RpcError::new(ErrorCode::INVALID_PARAMS, message).into()
     }
 
-    /// Asks the user to sign in (-32000), and signs the connection out. List a way to sign in with
-    /// [`Authenticate`](crate::Authenticate), or say in `message` how to.
+    /// Asks the user to sign in (-32000), and undoes the client's `authenticate`. List a way to sign
+    /// in with [`Authenticate`](crate::Authenticate), or say in `message` how to.
     pub fn auth_required(message: impl Into<String>) -> Self {
         RpcError::new(ErrorCode::AUTH_REQUIRED, message).into()
     }
@@ -97,10 +101,17 @@ impl Error {
             .into()
     }
 
-    /// Attaches the underlying error, which the client never sees.
+    /// Attaches the underlying error, which the client never sees. It may be any error, this
+    /// crate's own included, or a string.
     #[must_use]
-    pub fn because(mut self, cause: impl Into<Cause>) -> Self {
-        self.0.cause = Some(cause.into());
+    #[track_caller]
+    pub fn because(mut self, cause: impl Into<Self>) -> Self {
+        let mut cause = cause.into().0;
+        self.0.cause = match cause.answer {
+            Some(_) => Some(cause as Cause),
+            // It only wraps a foreign error, which `remote` looks for.
+            None => cause.cause.take(),
+        };
         self
     }
 
@@ -185,6 +196,18 @@ impl Error {
             };
             return Self::assemble(kind, Some(answer.clone()), None);
         }
+        let outermost: &(dyn std::error::Error + 'static) = &*cause;
+        let chain = iter::successors(Some(outermost), |error| error.source());
+        if chain
+            .filter_map(|it| it.downcast_ref())
+            .any(lacks_descriptors)
+        {
+            let message =
+                "The agent has too many open files; close a session, or raise `ulimit -n`";
+            let mut error = Self::new(ErrorKind::Overloaded, message);
+            error.0.cause = Some(cause);
+            return error;
+        }
         let Some(error) = cause.downcast_ref::<acp_peer::Error>() else {
             // The text may hold a secret; the type and the place are enough to find the fault.
             tracing::debug!(error = type_name, at = %Location::caller(), "foreign error");
@@ -205,6 +228,13 @@ impl Error {
     }
 }
 
+/// Whether the process or the system can open no more files. [`io::ErrorKind`] has no name for it.
+pub(crate) fn lacks_descriptors(error: &io::Error) -> bool {
+    const ENFILE: i32 = 23;
+    const EMFILE: i32 = 24;
+    cfg!(unix) && matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
+}
+
 impl<E: Into<Cause>> From<E> for Error {
     #[track_caller]
     fn from(cause: E) -> Self {
@@ -217,7 +247,7 @@ impl fmt::Display for Details {
         match (&self.answer, &self.cause) {
             (Some(answer), Some(cause)) => write!(f, "{}: {cause}", answer.message()),
             (Some(answer), None) => f.write_str(answer.message()),
-            (None, Some(cause)) => cause.fmt(f),
+            (None, Some(cause)) => fmt::Display::fmt(cause, f),
             (None, None) => write!(f, "{:?}", self.kind),
         }
     }
@@ -228,13 +258,20 @@ impl std::error::Error for Details {}
 /// The whole story, cause included.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        fmt::Display::fmt(&self.0, f)
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.kind {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+/// This is what `unwrap` and a failing `main` print, so it reads as a sentence.
+impl fmt::Debug for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
             ErrorKind::Other => write!(f, "{self}"),
             kind => write!(f, "{kind:?}: {self}"),
         }

@@ -37,6 +37,7 @@ use crate::{
 pub struct Server<A> {
     pub(crate) agent: Arc<A>,
     pub(crate) routes: Routes,
+    pub(crate) has_store: bool,
     limits: Limits,
 }
 
@@ -56,15 +57,22 @@ impl<A: Agent> Server<A> {
         Self {
             agent,
             routes,
+            has_store: false,
             limits,
         }
     }
 
     /// Serves `session/load`.
+    ///
+    /// # Panics
+    ///
+    /// If the server has a `store`, which serves it already.
+    #[track_caller]
     pub fn load_session(mut self) -> Self
     where
         A: LoadSession,
     {
+        self.assert_no_store("load_session");
         self.routes.optional.load = Some(route(&self.agent, |agent, setup, request| async move {
             Ok(Arc::new(agent.load_session(setup, request).await?) as State)
         }));
@@ -72,10 +80,16 @@ impl<A: Agent> Server<A> {
     }
 
     /// Serves `session/resume`.
+    ///
+    /// # Panics
+    ///
+    /// If the server has a `store`, which serves it already.
+    #[track_caller]
     pub fn resume_session(mut self) -> Self
     where
         A: ResumeSession,
     {
+        self.assert_no_store("resume_session");
         let resume = route(&self.agent, |agent, setup, request| async move {
             Ok(Arc::new(agent.resume_session(setup, request).await?) as State)
         });
@@ -84,10 +98,16 @@ impl<A: Agent> Server<A> {
     }
 
     /// Serves `session/list`.
+    ///
+    /// # Panics
+    ///
+    /// If the server has a `store`, which serves it already.
+    #[track_caller]
     pub fn list_sessions(mut self) -> Self
     where
         A: ListSessions,
     {
+        self.assert_no_store("list_sessions");
         self.routes.optional.list = Some(route(&self.agent, |agent, cx, request| async move {
             agent.list_sessions(cx, request).await
         }));
@@ -106,10 +126,16 @@ impl<A: Agent> Server<A> {
     }
 
     /// Serves `session/delete`.
+    ///
+    /// # Panics
+    ///
+    /// If the server has a `store`, which serves it already.
+    #[track_caller]
     pub fn delete_session(mut self) -> Self
     where
         A: DeleteSession,
     {
+        self.assert_no_store("delete_session");
         self.routes.optional.delete = Some(route(&self.agent, |agent, cx, request| async move {
             agent.delete_session(cx, request).await
         }));
@@ -153,7 +179,8 @@ impl<A: Agent> Server<A> {
     ///
     /// # Panics
     ///
-    /// If its method does not start with `_`.
+    /// If its method does not start with `_`, or is registered already.
+    #[track_caller]
     pub fn extension<R: Request>(mut self) -> Self
     where
         A: Extension<R>,
@@ -170,7 +197,8 @@ impl<A: Agent> Server<A> {
             route,
             needs_sign_in: A::NEEDS_SIGN_IN,
         };
-        self.routes.optional.requests.insert(R::METHOD, guarded);
+        let earlier = self.routes.optional.requests.insert(R::METHOD, guarded);
+        assert!(earlier.is_none(), "`{}` is registered twice", R::METHOD);
         self
     }
 
@@ -178,7 +206,8 @@ impl<A: Agent> Server<A> {
     ///
     /// # Panics
     ///
-    /// If its method does not start with `_`.
+    /// If its method does not start with `_`, or is registered already.
+    #[track_caller]
     pub fn extension_notification<N: Notification>(mut self) -> Self
     where
         A: ExtensionNotification<N>,
@@ -194,7 +223,8 @@ impl<A: Agent> Server<A> {
             needs_sign_in: A::NEEDS_SIGN_IN,
         };
         let notifications = &mut self.routes.optional.notifications;
-        notifications.insert(N::METHOD, guarded);
+        let earlier = notifications.insert(N::METHOD, guarded);
+        assert!(earlier.is_none(), "`{}` is registered twice", N::METHOD);
         self
     }
 
@@ -247,7 +277,7 @@ impl<A: Agent> Server<A> {
     }
 
     /// Calls `hook` on `initialize`, to read the client's offer and add `_meta` to the answer. No
-    /// other message is read meanwhile, so it must not block.
+    /// other message is read meanwhile, so it must not block. It replaces an earlier hook.
     pub fn on_initialize(
         mut self,
         hook: impl Fn(&mut Handshake<'_>) + Send + Sync + 'static,
@@ -257,6 +287,7 @@ impl<A: Agent> Server<A> {
     }
 
     /// Calls `hook` when a request fails, with the cause that the client does not get to see.
+    /// It replaces an earlier hook.
     pub fn on_error(mut self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         self.routes.optional.on_error = Some(Arc::new(hook));
         self
@@ -272,11 +303,24 @@ impl<A: Agent> Server<A> {
     /// connection too.
     ///
     /// Fails only if reading or writing does, for another reason than the client having gone.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime. Either flavour will do, with its timer enabled.
     pub async fn serve(self, transport: Transport) -> io::Result<()> {
         dispatch::serve(self.routes, self.limits, transport).await
     }
+
+    #[track_caller]
+    pub(crate) fn assert_no_store(&self, method: &str) {
+        assert!(
+            !self.has_store,
+            "`store` and `{method}` serve the same request; register only one of them"
+        );
+    }
 }
 
+#[track_caller]
 fn assert_extension(method: &str) {
     assert!(
         method.starts_with('_'),
@@ -289,6 +333,7 @@ impl<A> Clone for Server<A> {
         Self {
             agent: self.agent.clone(),
             routes: self.routes.clone(),
+            has_store: self.has_store,
             limits: self.limits.clone(),
         }
     }

@@ -66,22 +66,29 @@ impl Setup {
 
     /// Sends one entry of the session's history, if this is a load, and otherwise nothing.
     ///
-    /// Notices, terminals and whatever this client does not support are left out.
+    /// Notices, terminals and whatever this client does not support are left out. Replay a tool
+    /// call that was interrupted as failed, or the client shows it as running for ever.
     pub async fn replay(&self, update: impl Into<v1::SessionUpdate>) -> Result<()> {
-        self.replay_in(self.session().id(), update).await
+        // Reading the id would fix it, and a new session may yet be given another.
+        if self.0.opening != Opening::Load {
+            return Ok(());
+        }
+        let entry = v1::SessionNotification::new(self.session().id(), update.into());
+        self.replay_with(entry).await
     }
 
-    /// Like [`replay`](Self::replay), for the history of a subagent. Replay its announcement on its
-    /// parent first, keep ids and order as they were, and say so where history is missing.
-    pub async fn replay_in(
-        &self,
-        session: &v1::SessionId,
-        update: impl Into<v1::SessionUpdate>,
-    ) -> Result<()> {
-        match self.0.opening {
-            Opening::Load => self.session().replay(session, update.into(), None).await,
-            Opening::New | Opening::Resume => Ok(()),
+    /// Like [`replay`](Self::replay), with `_meta` or for the history of a subagent.
+    ///
+    /// Replay a subagent's announcement on its parent first, keep ids and order as they were, and
+    /// say so where history is missing.
+    pub async fn replay_with(&self, entry: v1::SessionNotification) -> Result<()> {
+        if self.0.opening != Opening::Load {
+            return Ok(());
         }
+        let session = self.session();
+        session
+            .replay(&entry.session_id, entry.update, entry.meta)
+            .await
     }
 
     /// Asks the user something before the session opens. See [`Elicitation`].

@@ -10,7 +10,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use acp_types::v1::SessionId;
+use acp_types::v1::{Meta, SessionId};
 
 use crate::routes::State;
 use crate::session::{Closer, SessionHandle};
@@ -80,8 +80,8 @@ impl Slot {
         self.queue.iter().filter(is_prompt)
     }
 
-    fn cancel(&self) {
-        self.prompts().for_each(|prompt| prompt.stop.trip());
+    fn cancel(&self, meta: Option<&Arc<Meta>>) {
+        self.prompts().for_each(|it| it.stop.trip_with(meta));
     }
 
     fn promote(&self) {
@@ -151,7 +151,7 @@ impl Table {
                 let message = format!("{limit} prompts are already waiting; let a turn end first");
                 return Err(Error::new(ErrorKind::Overloaded, message));
             }
-            (Some(slot), Purpose::Open | Purpose::End) => slot.cancel(),
+            (Some(slot), Purpose::Open | Purpose::End) => slot.cancel(None),
             _ => {}
         }
         Ok(self.issue(&mut inner, id, purpose))
@@ -191,20 +191,21 @@ impl Table {
     }
 
     /// Cancels every prompt read so far for a session, or a subagent's turn.
-    pub(crate) fn cancel(&self, id: &SessionId) {
+    pub(crate) fn cancel(&self, id: &SessionId, meta: Option<Meta>) {
+        let meta = meta.map(Arc::new);
         let inner = self.inner.lock();
         if let Some(slot) = inner.slots.get(id) {
-            slot.cancel();
+            slot.cancel(meta.as_ref());
             slot.promote();
         } else if let Some(child) = inner.children.get(id).filter(|child| child.cancellable) {
-            child.turn.iter().for_each(|turn| turn.trip());
+            child.turn.iter().for_each(|it| it.trip_with(meta.as_ref()));
         }
     }
 
     pub(crate) fn cancel_all(&self) {
         let inner = self.inner.lock();
         for slot in inner.slots.values() {
-            slot.cancel();
+            slot.cancel(None);
             slot.promote();
         }
         let children = inner.children.values();

@@ -2,9 +2,9 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use crate::Result;
 
@@ -35,8 +35,21 @@ pub(crate) async fn isolate<T>(handler: impl Future<Output = Result<T>>) -> Resu
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        catch_unwind(AssertUnwindSafe(|| handler.as_mut().poll(cx)))
-            .unwrap_or_else(|_| Poll::Ready(Err("a handler panicked".into())))
+        poll_catching(handler.as_mut(), cx)
     })
     .await
+}
+
+/// Like [`isolate`], without the yield, for code that is not on the lane.
+pub(crate) async fn catch_panic<T>(handler: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut handler = pin!(handler);
+    poll_fn(|cx| poll_catching(handler.as_mut(), cx)).await
+}
+
+fn poll_catching<T>(
+    handler: Pin<&mut impl Future<Output = Result<T>>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<T>> {
+    catch_unwind(AssertUnwindSafe(|| handler.poll(cx)))
+        .unwrap_or_else(|_| Poll::Ready(Err("a handler panicked".into())))
 }

@@ -94,7 +94,7 @@ impl Handler for Dispatcher {
     fn notification(&mut self, note: IncomingNotification<'_>) -> Work {
         if note.method() == v1::CancelNotification::METHOD {
             if let Ok(cancel) = note.params::<v1::CancelNotification>() {
-                self.table.cancel(&cancel.session_id);
+                self.table.cancel(&cancel.session_id, cancel.meta);
             }
             return Work::done();
         }
@@ -167,7 +167,7 @@ fn answer<T: Serialize>(
 }
 
 /// Takes note of a handler's error, and gives what the client may see of it.
-fn report(client: &ClientConnection, error: &Error) -> RpcError {
+pub(crate) fn report(client: &ClientConnection, error: &Error) -> RpcError {
     if error.kind() == ErrorKind::AuthRequired {
         client.sign_out();
     }

@@ -86,13 +86,15 @@ fn change(
         let mut responder = Some(responder);
         let changed = async {
             let Live { state, handle } = ticket.live()?;
-            let mut change = OptionChange::propose(handle, choice, meta)?;
+            let mut change = OptionChange::propose(handle.clone(), choice, meta)?;
             isolate(async { client.routes().agent.change(&state, &mut change).await }).await?;
             change.commit(|changed| {
                 if let Some(responder) = responder.take() {
                     responder.send(Ok(changed));
                 }
-            })
+            })?;
+            handle.restore_newly_listed();
+            Ok(())
         };
         let refusal = changed.await;
         if let Some(responder) = responder {

@@ -16,6 +16,8 @@ pub(crate) enum Choice {
 enum Route {
     Mode,
     Option,
+    /// A stored value, which no request asked for.
+    Restore,
 }
 
 impl Choice {
@@ -63,6 +65,9 @@ impl SessionHandle {
     ///
     /// List the weightiest first, and give each a current value that works untouched, since a
     /// client may show none of them. Boolean options are hidden from clients that lack them.
+    ///
+    /// In a session that a store has restored, a stored value that is listed here for the first
+    /// time then takes the place of the current one.
     pub async fn set_config_options(
         &self,
         options: impl IntoIterator<Item = SessionConfigOption>,
@@ -107,7 +112,12 @@ impl SessionHandle {
         self.0.options.lock().list().to_vec()
     }
 
-    fn value(&self, id: &str) -> Option<SessionConfigOptionValue> {
+    #[cfg(feature = "store")]
+    pub(crate) fn values_to_store(&self) -> super::Values {
+        self.0.options.lock().to_store()
+    }
+
+    pub(super) fn value(&self, id: &str) -> Option<SessionConfigOptionValue> {
         self.0.options.lock().get(id)?.current_value()
     }
 
@@ -130,7 +140,10 @@ impl SessionHandle {
         edit(&mut next)?;
         let mut outlet = self.outlet();
         admit()?;
-        self.publish(&mut outlet, &mut options, next, None, meta)
+        let published = self.publish(&mut outlet, &mut options, next, None, meta);
+        drop((outlet, options));
+        self.restore_newly_listed();
+        published
     }
 
     /// Makes `next` the state, and tells the client whatever its own request's answer will not.
@@ -149,7 +162,7 @@ impl SessionHandle {
         }
         let saved = match &outlet.journal {
             Some(journal) if options.audience != Audience::Subagent => {
-                journal.record_options(options.list());
+                journal.record_options(options.to_store());
                 journal.flush()
             }
             _ => Ok(()),
@@ -199,7 +212,7 @@ impl SessionHandle {
             None => Audience::Options,
         };
         if let Some(journal) = &outlet.journal {
-            journal.record_options(options.list());
+            journal.record_options(options.to_store());
         }
         respond(modes, options.shown(self.client().capabilities()));
         outlet.open(self.client());
@@ -302,6 +315,17 @@ impl OptionChange {
         })
     }
 
+    /// Checks a stored value against what the session lists.
+    pub(super) fn restore(
+        session: SessionHandle,
+        id: v1::SessionConfigId,
+        value: SessionConfigOptionValue,
+    ) -> Result<Self> {
+        let mut change = Self::propose(session, Choice::Option(id, value), None)?;
+        change.route = Route::Restore;
+        Ok(change)
+    }
+
     /// Makes the change, and lets `respond` answer before any other change can be reported.
     pub(crate) fn commit(self, respond: impl FnOnce(Changed)) -> Result<()> {
         let (session, route) = (&self.session, self.route);
@@ -310,12 +334,17 @@ impl OptionChange {
         let mut next = options.clone();
         if self.edited {
             next.replace(self.options)?;
+            next.waiting.remove(self.id.as_str());
         } else if !next.set(self.id.as_str(), self.value.clone()) {
             return Err(unlisted(route));
         }
         // An answer to `session/set_mode` implies the mode that was asked for, and no other.
         let outcome = next.get(self.id.as_str()).and_then(|it| it.current_value());
-        let answered = (route == Route::Option || outcome == Some(self.value)).then_some(route);
+        let answered = match route {
+            Route::Mode => (outcome == Some(self.value)).then_some(route),
+            Route::Option => Some(route),
+            Route::Restore => None,
+        };
         session.publish(&mut session.outlet(), &mut options, next, answered, None)?;
         let list = || options.shown(session.client().capabilities());
         respond(Changed {
@@ -329,6 +358,8 @@ impl OptionChange {
 fn unlisted(route: Route) -> Error {
     Error::invalid_params(match route {
         Route::Mode => "`modeId` names no mode of this session",
-        Route::Option => "`configId` and `value` name no option and value of this session",
+        Route::Option | Route::Restore => {
+            "`configId` and `value` name no option and value of this session"
+        }
     })
 }

@@ -7,6 +7,7 @@ pub(crate) mod adapt;
 mod change;
 mod options;
 mod outlet;
+mod restore;
 mod subagent;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use acp_types::v1::{self, SessionUpdate};
 pub(crate) use self::change::Choice;
 pub use self::change::OptionChange;
 use self::options::Options;
+pub(crate) use self::options::Values;
 #[cfg(feature = "store")]
 pub(crate) use self::outlet::Journal;
 pub(crate) use self::outlet::{Keep, Outlet, Params};

@@ -3,11 +3,14 @@
 //! The protocol has two routes to a mode: `modes`, and a select option of category `mode`. Only
 //! the option is kept, and `modes` is derived from it, so the two cannot disagree.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory};
 
 use crate::{Error, Result};
+
+/// Values, by the id of their option.
+pub(crate) type Values = BTreeMap<String, v1::SessionConfigOptionValue>;
 
 #[derive(Clone, Default)]
 pub(super) struct Options {
@@ -15,6 +18,8 @@ pub(super) struct Options {
     /// The mode option came from `set_modes`, so a new list without one keeps it.
     separate_modes: bool,
     pub(super) audience: Audience,
+    /// Stored values that are yet to be restored.
+    pub(super) waiting: Values,
 }
 
 /// What the client has been told, which decides how it hears of a change.
@@ -104,10 +109,33 @@ impl Options {
         Ok(())
     }
 
-    /// Gives an option a value. Returns false if either is not listed.
+    /// Gives an option a value, which outdates a stored one. Returns false if either is not listed.
     pub(super) fn set(&mut self, id: &str, value: v1::SessionConfigOptionValue) -> bool {
         let option = self.list.iter_mut().find(|option| option.id == id);
-        option.is_some_and(|option| option.set(value))
+        let listed = option.is_some_and(|option| option.set(value));
+        if listed {
+            self.waiting.remove(id);
+        }
+        listed
+    }
+
+    /// The first waiting value that this client's user could pick now.
+    pub(super) fn due(
+        &self,
+        client: &v1::ClientCapabilities,
+    ) -> Option<(v1::SessionConfigId, v1::SessionConfigOptionValue)> {
+        self.list.iter().find_map(|option| {
+            let value = self.waiting.get(option.id.as_str())?;
+            let is_due = option.accepts(value) && is_visible(option, client);
+            is_due.then(|| (option.id.clone(), value.clone()))
+        })
+    }
+
+    /// What a journal is to keep: each current value, unless a stored one still waits.
+    pub(super) fn to_store(&self) -> Values {
+        let current = self.list.iter();
+        let current = current.filter_map(|it| Some((it.id.to_string(), it.current_value()?)));
+        current.chain(self.waiting.clone()).collect()
     }
 
     /// The full list, as this client may see it.

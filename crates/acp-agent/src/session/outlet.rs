@@ -7,6 +7,7 @@ use acp_types::{Notification, v1};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::Values;
 use crate::routes::BoxFuture;
 use crate::{ClientConnection, Error, ErrorKind, Result};
 
@@ -20,7 +21,7 @@ pub(crate) trait Journal: Any + Send + Sync {
     fn record(&self, update: &RawValue);
     fn record_prompt(&self, session: &v1::SessionId, prompt: &[v1::ContentBlock]) -> Result<()>;
     fn record_title(&self, title: Option<&str>);
-    fn record_options(&self, options: &[v1::SessionConfigOption]);
+    fn record_options(&self, values: Values);
     /// Hands what it has taken to the system, where it survives the process.
     fn flush(&self) -> Result<()>;
     /// Flushes, and waits for the disk.

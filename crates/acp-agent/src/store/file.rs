@@ -3,6 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -10,31 +11,58 @@ use std::time::Duration;
 const LOCK_ATTEMPTS: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
+/// The store's folder. It stays open, so that an open session needs no further descriptor to save
+/// its turns, and goes on when they have run out.
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    /// Absent where a folder cannot be synced.
+    handle: Option<File>,
+}
+
+impl Folder {
+    /// Creates the folder, private to this user, if it is missing.
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            handle: cfg!(unix).then(|| File::open(path)).transpose()?,
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.as_ref().map_or(Ok(()), File::sync_all)
+    }
+}
+
 pub(super) struct LockedFile {
     file: File,
+    folder: Arc<Folder>,
     path: PathBuf,
     /// Whether the folder's entry for a new file is yet to reach the disk.
     is_new: AtomicBool,
 }
 
 impl LockedFile {
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
-        Self::lock(path, true)
+    pub(super) fn create(folder: &Arc<Folder>, path: &Path) -> io::Result<Self> {
+        Self::lock(folder, path, true)
     }
 
     /// Fails with `WouldBlock` if another process has the file.
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(super) fn open(folder: &Arc<Folder>, path: &Path) -> io::Result<Self> {
         for _ in 1..LOCK_ATTEMPTS {
-            match Self::lock(path, false) {
+            match Self::lock(folder, path, false) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return result,
             }
             std::thread::sleep(LOCK_PAUSE);
         }
-        Self::lock(path, false)
+        Self::lock(folder, path, false)
     }
 
-    fn lock(path: &Path, create: bool) -> io::Result<Self> {
+    fn lock(folder: &Arc<Folder>, path: &Path, create: bool) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create_new(create);
         let file = exclusively(&mut options, path)?;
@@ -42,6 +70,7 @@ impl LockedFile {
         fs::metadata(path)?;
         Ok(Self {
             file,
+            folder: folder.clone(),
             path: path.to_owned(),
             is_new: AtomicBool::new(create),
         })
@@ -68,7 +97,7 @@ impl LockedFile {
     pub(super) fn sync(&self) -> io::Result<()> {
         self.file.sync_data()?;
         if self.is_new.load(Relaxed) {
-            sync_folder(&self.path)?;
+            self.folder.sync()?;
             self.is_new.store(false, Relaxed);
         }
         Ok(())
@@ -76,7 +105,7 @@ impl LockedFile {
 
     pub(super) fn delete(&self) -> io::Result<()> {
         fs::remove_file(&self.path)?;
-        sync_folder(&self.path)
+        self.folder.sync()
     }
 }
 
@@ -109,18 +138,4 @@ fn exclusively(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
             Some(SHARING_VIOLATION) => io::ErrorKind::WouldBlock.into(),
             _ => error,
         })
-}
-
-fn sync_folder(file: &Path) -> io::Result<()> {
-    match file.parent() {
-        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
 }

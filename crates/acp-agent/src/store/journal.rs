@@ -16,7 +16,7 @@ use super::file::LockedFile;
 use super::format::{self, Edit, Setting, Summary};
 use super::{blocking, failure};
 use crate::routes::BoxFuture;
-use crate::session::{Journal, Params};
+use crate::session::{Journal, Params, Values};
 use crate::unwind::Lock;
 use crate::{Error, ErrorKind, Result, unique_id};
 
@@ -180,13 +180,13 @@ impl Journal for FileJournal {
         self.edit_summary(|summary| summary.title = title.map(String::from));
     }
 
-    fn record_options(&self, options: &[v1::SessionConfigOption]) {
-        let settings = options.iter().filter_map(|option| {
-            let setting = match option.current_value()? {
+    fn record_options(&self, values: Values) {
+        let settings = values.into_iter().filter_map(|(id, value)| {
+            let setting = match value {
                 v1::SessionConfigOptionValue::Boolean(on) => Setting::Boolean(on),
                 value => Setting::Select(value.as_value_id()?.to_string()),
             };
-            Some((option.id.to_string(), setting))
+            Some((id, setting))
         });
         self.edit_summary(|summary| summary.options = settings.collect());
     }

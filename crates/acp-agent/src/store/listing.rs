@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::format::{Line, Summary};
 use super::journal::SUMMARY_DISTANCE;
 use super::{FileStore, failure};
+use crate::error::lacks_descriptors;
 use crate::{Error, Result};
 
 /// How far from either end of a file a summary is looked for.
@@ -29,13 +30,18 @@ impl FileStore {
         let after = request.cursor.as_deref().map(parse_cursor).transpose()?;
         let keys = self.keys(after.is_none())?;
         let start = after.map_or(0, |after| keys.partition_point(|key| *key <= after));
-        let mut matches = keys[start..].iter().filter_map(|key| {
-            let summary = self.summary(key.1)?;
-            let wanted = request.cwd.as_ref().is_none_or(|cwd| *cwd == summary.cwd);
-            wanted.then(|| (key, info(key, summary)))
-        });
-        let page: Vec<_> = matches.by_ref().take(self.page_size).collect();
-        let last = matches.next().and(page.last()).map(|(key, _)| **key);
+        let (mut page, mut last) = (Vec::new(), None);
+        for key in &keys[start..] {
+            let wanted = |it: &Summary| request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd);
+            let Some(summary) = self.summary(key.1)?.filter(wanted) else {
+                continue;
+            };
+            if page.len() == self.page_size {
+                last = page.last().map(|(key, _)| *key);
+                break;
+            }
+            page.push((*key, info(key, summary)));
+        }
 
         let mut response = v1::ListSessionsResponse::new(page.into_iter().map(|(_, info)| info));
         response.next_cursor = last.map(|(Reverse(time), name)| format!("{time}.{name}"));
@@ -48,19 +54,23 @@ impl FileStore {
         if let Some(keys) = self.last_scan.lock().clone().filter(|_| !afresh) {
             return Ok(keys);
         }
-        let keys = scan(&self.folder).map_err(|error| failure("list the sessions", error))?;
+        let keys = scan(&self.folder.path).map_err(|error| failure("list the sessions", error))?;
         *self.last_scan.lock() = Some(keys.clone());
         Ok(keys)
     }
 
     /// `None` for a file that is gone, damaged, or a copy under another name.
-    fn summary(&self, name: Uuid) -> Option<Summary> {
-        let summary = last_summary(&self.path_of(name)).ok().flatten();
+    fn summary(&self, name: Uuid) -> Result<Option<Summary>> {
+        let summary = match last_summary(&self.path_of(name)) {
+            // This is no fault of the file's, so the session must not seem to be gone.
+            Err(error) if lacks_descriptors(&error) => return Err(error.into()),
+            summary => summary.ok().flatten(),
+        };
         let summary = summary.filter(|summary| super::name_of(&summary.session_id) == name);
         if summary.is_none() {
             tracing::warn!(file = %name, "a stored session is unreadable and was not listed");
         }
-        summary
+        Ok(summary)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod file;
 mod format;
+mod interrupted;
 mod journal;
 mod listing;
 mod open;
@@ -15,8 +16,9 @@ use std::{fmt, io};
 use acp_types::v1;
 use uuid::Uuid;
 
-use self::file::LockedFile;
+use self::file::{Folder, LockedFile};
 pub use self::saved::Saved;
+use crate::error::lacks_descriptors;
 use crate::routes::route;
 use crate::unwind::Lock;
 use crate::{Agent, Error, Result, Server};
@@ -60,9 +62,15 @@ const EXTENSION: &str = ".jsonl";
 /// ```
 ///
 /// A turn is on disk before its response is sent. If that fails, the response is an error, and
-/// what was not written is tried again. An open session holds one file descriptor, and a lock that
-/// keeps other processes from loading or deleting it. The store belongs to one user. Until the
-/// agent gives a session a title, it is listed under the first line of its first prompt.
+/// what was not written is tried again. If the process dies in a turn, a load replays the tool calls
+/// and compactions that were under way as failed, and the subagents as idle.
+///
+/// An open session holds a lock that keeps other processes from loading or deleting it, and one
+/// file descriptor. When those run out, open sessions go on, and a request that needs another is
+/// refused with the advice to close a session or raise `ulimit -n`.
+///
+/// The store belongs to one user. Until the agent gives a session a title, it is listed under the
+/// first line of its first prompt.
 ///
 /// # Format
 ///
@@ -78,7 +86,7 @@ const EXTENSION: &str = ".jsonl";
 /// the line's number, and changes nothing. MCP servers and system prompts are not stored.
 #[derive(Clone)]
 pub struct FileStore {
-    folder: Arc<Path>,
+    folder: Arc<Folder>,
     page_size: usize,
     last_scan: Arc<Lock<Option<Arc<[listing::Key]>>>>,
 }
@@ -87,7 +95,7 @@ impl FileStore {
     /// Uses `folder`, and creates it, private to this user, if it is missing.
     pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
-        file::create_private_folder(&folder).map_err(|error| {
+        let folder = Folder::open(&folder).map_err(|error| {
             let message = format!("cannot keep sessions in {}: {error}", folder.display());
             io::Error::new(error.kind(), message)
         })?;
@@ -106,12 +114,12 @@ impl FileStore {
     }
 
     fn path_of(&self, name: Uuid) -> PathBuf {
-        self.folder.join(format!("{name}{EXTENSION}"))
+        self.folder.path.join(format!("{name}{EXTENSION}"))
     }
 
     /// Opens and locks a session's file, if there is one.
     fn lock(&self, id: &v1::SessionId) -> Result<Option<LockedFile>> {
-        match LockedFile::open(&self.path_of(name_of(id))) {
+        match LockedFile::open(&self.folder, &self.path_of(name_of(id))) {
             Ok(file) => Ok(Some(file)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Error::failed(
@@ -131,7 +139,7 @@ impl FileStore {
 impl fmt::Debug for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileStore")
-            .field("folder", &self.folder)
+            .field("folder", &self.folder.path)
             .finish_non_exhaustive()
     }
 }
@@ -141,9 +149,36 @@ impl<A: Agent> Server<A> {
     ///
     /// A load or a resume calls [`Agent::new_session`] with the request's folders, MCP servers and
     /// system prompt, and with [`Setup::is_restored`](crate::Setup::is_restored) true. Then each
-    /// stored value of a mode or option that the session still lists is set again, through
-    /// [`Agent::set_config_option`].
+    /// stored value of a mode or option is set again, through [`Agent::set_config_option`].
+    ///
+    /// A value that the session does not list yet, such as a model from a list that comes later,
+    /// stays stored. It is set once it is listed, unless the user or the agent has picked another
+    /// by then. That happens within the call that lists it if `set_config_option` has nothing to
+    /// wait for, and otherwise ahead of any prompt that arrives later.
+    ///
+    /// A value that the agent refuses is dropped. Refusing the mode fails the load or the resume;
+    /// once the session is open, the error goes to [`on_error`](Self::on_error).
+    ///
+    /// # Panics
+    ///
+    /// If the server has a store already, or any of [`load_session`](Self::load_session),
+    /// [`resume_session`](Self::resume_session), [`list_sessions`](Self::list_sessions) and
+    /// [`delete_session`](Self::delete_session).
+    #[track_caller]
     pub fn store(mut self, store: FileStore) -> Self {
+        assert!(!self.has_store, "a server has one store; call `store` once");
+        self.has_store = true;
+        let optional = &self.routes.optional;
+        for (registered, method) in [
+            (optional.load.is_some(), "load_session"),
+            (optional.resume.is_some(), "resume_session"),
+            (optional.list.is_some(), "list_sessions"),
+            (optional.delete.is_some(), "delete_session"),
+        ] {
+            if registered {
+                self.assert_no_store(method);
+            }
+        }
         let opener = open::Opener::new(store.clone(), &self.agent);
         self.routes.new = route(&opener, open::Opener::create);
         let optional = &mut self.routes.optional;
@@ -175,5 +210,8 @@ async fn blocking<T: Send + 'static>(
 
 /// The system's own words for an error hold no path, so the user may read them.
 fn failure(action: &str, error: io::Error) -> Error {
-    Error::failed(format!("Cannot {action}: {error}"))
+    match lacks_descriptors(&error) {
+        true => error.into(),
+        false => Error::failed(format!("Cannot {action}: {error}")),
+    }
 }

@@ -8,13 +8,14 @@ use acp_types::v1;
 
 use super::file::LockedFile;
 use super::format::{Setting, Summary, VERSION};
+use super::interrupted::Interrupted;
 use super::journal::{FileJournal, Lists, cannot_save};
 use super::reader::{History, recover};
 use super::{FileStore, blocking, name_of};
 use crate::routes::{Route, State, new_session};
-use crate::session::{Choice, Journal};
+use crate::session::{Journal, Values};
 use crate::setup::Opening;
-use crate::{Agent, Error, OptionChange, Result, SessionHandle, Setup};
+use crate::{Agent, Error, Result, Setup};
 
 #[derive(Clone)]
 pub(super) struct Opener {
@@ -60,10 +61,10 @@ impl Opener {
         session.outlet().journal = Some(journal.clone());
         let state = (self.new_session)(setup, request).await?;
 
-        journal.record_options(&session.config_options());
+        journal.record_options(session.values_to_store());
         let id = session.id().clone();
         blocking(move || {
-            let file = LockedFile::create(&self.store.path_of(name_of(&id)));
+            let file = LockedFile::create(&self.store.folder, &self.store.path_of(name_of(&id)));
             let file = Arc::new(file.map_err(|error| match error.kind() {
                 io::ErrorKind::AlreadyExists => Error::misuse("The agent reused a session's id"),
                 _ => cannot_save(error),
@@ -99,7 +100,7 @@ impl Opener {
         })
         .await?;
 
-        let settings = contents.summary.options.clone();
+        let stored = values(&contents.summary.options);
         let journal = FileJournal::new(contents.summary, contents.lists);
         journal.continue_in(file.clone(), contents.end);
         session.outlet().journal = Some(journal.clone());
@@ -107,9 +108,9 @@ impl Opener {
             session.adopt(parent, child)?;
         }
         let state = (self.new_session)(setup.clone(), request).await?;
-        restore_options(session, &state, settings).await?;
+        session.restore_options(&state, stored).await?;
         if setup.opening() == Opening::Load {
-            replay(session, History::new(&file, contents.end)?).await?;
+            replay(&setup, History::new(&file, contents.end)?).await?;
         }
         journal.edit_summary(|summary| {
             summary.cwd = session.cwd().to_owned();
@@ -120,50 +121,30 @@ impl Opener {
     }
 }
 
-async fn replay(session: &SessionHandle, mut history: History) -> Result<()> {
+async fn replay(setup: &Setup, mut history: History) -> Result<()> {
+    let mut interrupted = Interrupted::default();
     loop {
         let batch;
         (batch, history) = blocking(move || Ok((history.next_batch()?, history))).await?;
         if batch.is_empty() {
-            return Ok(());
+            break;
         }
         for note in batch {
-            session
-                .replay(&note.session_id, note.update, note.meta)
-                .await?;
+            interrupted.follow(&note);
+            setup.replay_with(note).await?;
         }
     }
+    for note in interrupted.endings() {
+        setup.replay_with(note).await?;
+    }
+    Ok(())
 }
 
-/// Goes down the agent's list as it stands, since one pick can bring other options with it.
-async fn restore_options(
-    session: &SessionHandle,
-    state: &State,
-    mut settings: BTreeMap<String, Setting>,
-) -> Result<()> {
-    loop {
-        let mut options = session.config_options().into_iter();
-        let next = options.find_map(|option| Some((settings.remove(option.id.as_str())?, option)));
-        let Some((setting, option)) = next else {
-            return Ok(());
-        };
-        let value: v1::SessionConfigOptionValue = match setting {
-            Setting::Boolean(on) => on.into(),
-            Setting::Select(id) => id.into(),
-        };
-        if option.current_value().as_ref() == Some(&value) {
-            continue;
-        }
-        let choice = Choice::Option(option.id, value);
-        let Ok(mut change) = OptionChange::propose(session.clone(), choice, None) else {
-            continue;
-        };
-        let agent = &session.client().routes().agent;
-        match agent.change(state, &mut change).await {
-            Ok(()) => change.commit(drop)?,
-            // A read-only mode must not silently reset. Another option may fall to its default.
-            Err(refusal) if change.mode().is_some() => return Err(refusal),
-            Err(_) => {}
-        }
-    }
+fn values(settings: &BTreeMap<String, Setting>) -> Values {
+    let value = |setting: &Setting| match setting.clone() {
+        Setting::Boolean(on) => v1::SessionConfigOptionValue::from(on),
+        Setting::Select(id) => id.into(),
+    };
+    let values = settings.iter().map(|(id, it)| (id.clone(), value(it)));
+    values.collect()
 }

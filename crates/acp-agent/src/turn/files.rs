@@ -9,6 +9,24 @@ use crate::{Error, Result};
 
 impl Turn {
     /// Reads a file through the client. A relative path is resolved against the session's `cwd`.
+    ///
+    /// A missing file is the client's error -32002. Passed on with `?`, it fails the turn with "The
+    /// agent hit an internal error", so catch it where it is to be expected:
+    ///
+    /// ```
+    /// use acp_agent::{Error, ErrorCode, Result, Turn};
+    ///
+    /// async fn notes(turn: &Turn) -> Result<String> {
+    ///     turn.read_text_file("NOTES.md").await.map_err(|error| {
+    ///         match error.remote().map(|remote| remote.code()) {
+    ///             Some(ErrorCode::RESOURCE_NOT_FOUND) => {
+    ///                 Error::failed("There is no NOTES.md; create it first").because(error)
+    ///             }
+    ///             _ => error,
+    ///         }
+    ///     })
+    /// }
+    /// ```
     pub async fn read_text_file(&self, path: impl AsRef<Path>) -> Result<String> {
         let request = v1::ReadTextFileRequest::new(self.session().id().clone(), path.as_ref());
         Ok(self.read_text_file_with(request).await?.content)

@@ -85,6 +85,11 @@ impl Turn {
         self.0.stop.wait().await;
     }
 
+    /// The `_meta` of the `session/cancel` that cancelled this turn, or the turn that delegated it.
+    pub fn cancel_meta(&self) -> Option<&v1::Meta> {
+        self.0.stop.meta()
+    }
+
     /// Runs `work` unless the turn is cancelled first, in which case it is dropped.
     pub async fn until_cancelled<F: IntoFuture>(&self, work: F) -> Result<F::Output> {
         tokio::select! {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use acp_peer::{Call, JsonRpcPeer, Work};
+use acp_peer::{JsonRpcPeer, Work};
 use acp_types::{Request, v1};
 use tokio::sync::oneshot;
 
@@ -66,21 +66,41 @@ struct Lease {
     peer: JsonRpcPeer,
     session: v1::SessionId,
     id: v1::TerminalId,
+    meta: Option<v1::Meta>,
     released: bool,
 }
 
+/// One of the requests that name a terminal.
+macro_rules! request {
+    ($lease:expr, $name:ident) => {{
+        let mut request = v1::$name::new($lease.session.clone(), $lease.id.clone());
+        request.meta = $lease.meta.clone();
+        request
+    }};
+}
+
 impl Lease {
-    fn release(&mut self) -> Call<v1::ReleaseTerminalResponse> {
+    /// Nobody can try a release again, so it takes reserved room and is never withdrawn.
+    fn release(&mut self) -> Result<oneshot::Receiver<acp_peer::Result<()>>> {
         self.released = true;
-        let request = v1::ReleaseTerminalRequest::new(self.session.clone(), self.id.clone());
-        self.peer.request(request)
+        let (confirm, confirmed) = oneshot::channel();
+        let pass_on = move |result: &mut acp_peer::Result<v1::ReleaseTerminalResponse>| {
+            let result = std::mem::replace(result, Ok(v1::ReleaseTerminalResponse::new()));
+            let _ = confirm.send(result.map(drop));
+            Work::done()
+        };
+        let request = request!(self, ReleaseTerminalRequest);
+        let prepared = self.peer.prepare(&request).reserved();
+        prepared.on_response(pass_on).send()?.detach();
+        Ok(confirmed)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         if !self.released {
-            self.release().detach();
+            // This fails only when the client has gone, or has long stopped answering.
+            let _ = self.release();
         }
     }
 }
@@ -121,6 +141,7 @@ impl Turn {
                     peer,
                     session,
                     id: created.terminal_id.clone(),
+                    meta: None,
                     released: false,
                 });
             }
@@ -140,6 +161,11 @@ impl TerminalHandle {
     /// The terminal's id.
     pub fn id(&self) -> &v1::TerminalId {
         &self.lease.id
+    }
+
+    /// Sets the `_meta` of every later request about this terminal, its release included.
+    pub fn set_meta(&mut self, meta: v1::Meta) {
+        self.lease.meta = Some(meta);
     }
 
     /// Waits for the command to exit, kills it after `timeout`, collects its output, and releases
@@ -168,33 +194,29 @@ impl TerminalHandle {
 
     /// The output so far, and the exit status if there is one.
     pub async fn output(&self) -> Result<v1::TerminalOutputResponse> {
-        self.call(v1::TerminalOutputRequest::new).await
+        self.call(request!(self.lease, TerminalOutputRequest)).await
     }
 
     /// Waits for the command to exit.
     pub async fn wait(&self) -> Result<v1::WaitForTerminalExitResponse> {
-        self.call(v1::WaitForTerminalExitRequest::new).await
+        self.call(request!(self.lease, WaitForTerminalExitRequest))
+            .await
     }
 
     /// Ends the command and keeps its output readable. This works after a cancel too.
     pub async fn kill(&self) -> Result<()> {
-        let Lease { session, id, .. } = &self.lease;
-        let request = v1::KillTerminalRequest::new(session.clone(), id.clone());
+        let request = request!(self.lease, KillTerminalRequest);
         self.lease.peer.request(request).await?;
         Ok(())
     }
 
     /// Releases the terminal, as dropping it would, and waits for the client to confirm.
     pub async fn release(mut self) -> Result<()> {
-        self.lease.release().await?;
-        Ok(())
+        let confirmed = self.lease.release()?;
+        Ok(confirmed.await??)
     }
 
-    async fn call<R: Request>(
-        &self,
-        request: fn(v1::SessionId, v1::TerminalId) -> R,
-    ) -> Result<R::Response> {
-        let request = request(self.lease.session.clone(), self.lease.id.clone());
+    async fn call<R: Request>(&self, request: R) -> Result<R::Response> {
         match self.turn.is_over() {
             true => Ok(self.lease.peer.request(request).await?),
             false => self.turn.call(request).await,

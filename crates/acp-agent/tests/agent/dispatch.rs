@@ -287,3 +287,9 @@ fn handles_can_cross_threads() {
         Server<Scripted>,
     )>();
 }
+
+#[test]
+#[should_panic(expected = "is registered twice")]
+fn an_extension_method_cannot_be_registered_twice() {
+    drop(echo().server().extension::<Where>().extension::<Where>());
+}

@@ -62,3 +62,45 @@ async fn the_clients_own_error_is_readable_and_is_not_passed_back() {
     assert_eq!(said(&before), "Not yours");
     assert_eq!(response["error"]["code"], -32603);
 }
+
+#[test]
+fn a_cause_may_be_the_crates_own_error() {
+    let inner = Error::invalid_params("Too long").because("900 bytes");
+    let error = Error::failed("Cannot rename").because(inner);
+    assert_eq!(error.to_string(), "Cannot rename: Too long: 900 bytes");
+}
+
+#[test]
+fn debug_output_reads_as_a_sentence() {
+    let error = || Error::failed("Start the runtime").because("refused");
+    assert_eq!(format!("{:?}", error()), "Start the runtime: refused");
+    assert_eq!(
+        format!("{:?}", error().into_std()),
+        "Start the runtime: refused"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_file_is_the_fixed_sentence_unless_the_handler_explains_it() {
+    let agent = on_prompt(|turn, text| async move {
+        let error = turn.read_text_file("gone.txt").await.unwrap_err();
+        Err(match text.as_str() {
+            "explain" => Error::failed("No gone.txt").because(error),
+            _ => error,
+        })
+    });
+    let (mut wire, session) = Wire::open(agent.server()).await;
+    for (text, message) in [
+        ("pass on", "The agent hit an internal error"),
+        ("explain", "No gone.txt"),
+    ] {
+        let id = wire.start(&session, text).await;
+        let read = wire.expect("fs/read_text_file").await;
+        let error = json!({"code": -32002, "message": "Not found"});
+        wire.write(json!({"id": read["id"], "error": error})).await;
+        assert_eq!(
+            wire.until(id).await.0["error"],
+            json!({"code": -32603, "message": message})
+        );
+    }
+}

@@ -100,6 +100,17 @@ impl CloseSession for Log {
 }
 
 #[async_trait]
+impl ListSessions for Log {
+    async fn list_sessions(
+        &self,
+        _: Context,
+        _: v1::ListSessionsRequest,
+    ) -> Result<v1::ListSessionsResponse> {
+        Ok(v1::ListSessionsResponse::new(Vec::<v1::SessionInfo>::new()))
+    }
+}
+
+#[async_trait]
 impl DeleteSession for Log {
     async fn delete_session(
         &self,
@@ -218,5 +229,27 @@ async fn the_end_of_the_connection_frees_the_sessions_and_the_agent() {
         };
         assert_eq!(log.take(), events);
         assert_eq!(Arc::strong_count(&log.0), 1);
+    }
+}
+
+#[cfg(feature = "store")]
+#[test]
+fn a_store_and_a_trait_for_the_same_request_panic_in_either_order() {
+    type Step = fn(Server<Log>) -> Server<Log>;
+    let folder = tempfile::tempdir().unwrap();
+    let store = || FileStore::open(folder.path()).unwrap();
+    let complaint = |build: &dyn Fn() -> Server<Log>| {
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(build)).unwrap_err();
+        *panic.downcast::<String>().unwrap()
+    };
+    for (name, register) in [
+        ("load_session", Server::load_session as Step),
+        ("resume_session", Server::resume_session),
+        ("list_sessions", Server::list_sessions),
+        ("delete_session", Server::delete_session),
+    ] {
+        let server = || serve(Log::default());
+        assert!(complaint(&|| register(server().store(store()))).contains(name));
+        assert!(complaint(&|| register(server()).store(store())).contains(name));
     }
 }

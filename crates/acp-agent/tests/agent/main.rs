@@ -6,6 +6,7 @@ mod elicitation;
 mod errors;
 mod lifecycle;
 mod limits;
+mod meta;
 mod options;
 mod permission;
 mod scripted;

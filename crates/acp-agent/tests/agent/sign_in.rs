@@ -169,3 +169,19 @@ async fn a_sign_in_can_send_the_user_to_a_page() {
         asked["params"]["elicitationId"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn signing_out_does_not_overrule_credentials_that_the_agent_still_has() {
+    let agent = Gated::default();
+    let token = agent.token.clone();
+    let mut wire = connect(agent).await;
+    for way in ["expire", "expire later"] {
+        token.store(true, Relaxed);
+        wire.ok("authenticate", by("good")).await;
+        let session = wire.new_session().await;
+        wire.turn(&session, way).await;
+        assert_eq!(stop(&wire.turn(&session, "hi").await.0), "end_turn");
+        token.store(false, Relaxed);
+        assert_eq!(wire.turn(&session, "hi").await.0["error"]["code"], -32000);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use acp_agent::Limits;
 use serde_json::{Value, json};
 
 use crate::scripted::on_prompt;
@@ -97,4 +98,49 @@ async fn a_terminal_made_for_an_abandoned_call_is_released() {
     assert_eq!(stop(&wire.until(id).await.0), "cancelled");
     wire.answer(&create, json!({"terminalId": "t1"})).await;
     serve(&mut wire, "terminal/release", json!({})).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drop_releases_at_the_limit_on_open_requests() {
+    let agent = on_prompt(|turn, _| async move {
+        let terminal = turn.terminal("make", ["all"]).await?;
+        tokio::select! {
+            biased;
+            read = turn.read_text_file("slow.txt") => read.map(drop),
+            () = async { drop(terminal); std::future::pending().await } => Ok(()),
+        }
+    });
+    let mut limits = Limits::default();
+    limits.peer.open_requests = 1;
+    let (mut wire, session) = Wire::open(agent.server().limits(limits)).await;
+    wire.start(&session, "").await;
+    let create = wire.expect("terminal/create").await;
+    wire.answer(&create, json!({"terminalId": "t1"})).await;
+    wire.expect("fs/read_text_file").await;
+    serve(&mut wire, "terminal/release", json!({})).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_is_not_withdrawn_when_its_caller_stops_waiting() {
+    let agent = on_prompt(|turn, _| async move {
+        let terminal = turn.terminal("make", ["all"]).await?;
+        turn.until_cancelled(terminal.release()).await?
+    });
+    let (mut wire, session) = Wire::open(agent.server()).await;
+    for cancel in [false, true] {
+        let id = wire.start(&session, "").await;
+        let create = wire.expect("terminal/create").await;
+        wire.answer(&create, json!({"terminalId": "t1"})).await;
+        let release = wire.expect("terminal/release").await;
+        match cancel {
+            true => wire.cancel(&session).await,
+            false => wire.answer(&release, json!({})).await,
+        }
+        let (response, before) = wire.until(id).await;
+        assert_eq!(
+            stop(&response),
+            if cancel { "cancelled" } else { "end_turn" }
+        );
+        assert!(before.is_empty(), "{before:?}");
+    }
 }
