@@ -78,7 +78,13 @@ fn main() -> Result<()> {
     for (part, program) in [(Part::Scaling, "scaling"), (Part::Soak, "soak")] {
         if wanted(part) {
             let mut command = Command::new(programs.path(program));
-            ensure!(command.arg(programs.path("stream-agent")).status()?.success(), "{program} failed");
+            ensure!(
+                command
+                    .arg(programs.path("stream-agent"))
+                    .status()?
+                    .success(),
+                "{program} failed"
+            );
             println!();
         }
     }

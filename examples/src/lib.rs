@@ -4,6 +4,8 @@
 
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
     #[doc = include_str!("../../docs/agents.md")]
     struct Agents;
     #[doc = include_str!("../../docs/clients.md")]

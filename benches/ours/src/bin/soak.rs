@@ -29,7 +29,11 @@ impl Holdings {
         let statuses = fs::read_dir("/proc")?
             .filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("status")).ok());
         Ok(Self {
-            kib: resident.context("no VmRSS")?.trim_end_matches("kB").trim().parse()?,
+            kib: resident
+                .context("no VmRSS")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse()?,
             descriptors: count("fd")?,
             threads: count("task")?,
             children: statuses.filter(|status| status.contains(&parent)).count(),
@@ -39,19 +43,34 @@ impl Holdings {
 
 fn report(name: &str, series: &[Holdings]) -> Result<()> {
     let (first, last) = (series[0], series[series.len() - 1]);
-    let cells = [|h: Holdings| h.kib, |h: Holdings| h.descriptors, |h: Holdings| h.threads, |h: Holdings| h.children];
+    let cells = [
+        |h: Holdings| h.kib,
+        |h: Holdings| h.descriptors,
+        |h: Holdings| h.threads,
+        |h: Holdings| h.children,
+    ];
     let cells = cells.map(|figure| (figure(first), figure(last)));
-    println!("| {name} | {} |", cells.map(|(first, last)| format!("{first} → {last}")).join(" | "));
-    let flat = last.kib <= first.kib + SLACK_KIB && cells[1..].iter().all(|(first, last)| last <= first);
+    println!(
+        "| {name} | {} |",
+        cells
+            .map(|(first, last)| format!("{first} → {last}"))
+            .join(" | ")
+    );
+    let flat =
+        last.kib <= first.kib + SLACK_KIB && cells[1..].iter().all(|(first, last)| last <= first);
     ensure!(flat, "{name} grew: {series:?}");
     Ok(())
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let program = std::env::args().nth(1).context("usage: soak STREAM_AGENT")?;
+    let program = std::env::args()
+        .nth(1)
+        .context("usage: soak STREAM_AGENT")?;
     let connector = Counter::default().connector();
-    println!("| From the first tenth to the end | Resident KiB | Descriptors | Threads | Children |");
+    println!(
+        "| From the first tenth to the end | Resident KiB | Descriptors | Threads | Children |"
+    );
     println!("| --- | --- | --- | --- | --- |");
 
     let agent = connector.spawn(Command::new(&program)).await?;
@@ -67,7 +86,9 @@ async fn main() -> Result<()> {
             turn.await?;
         }
         clients.push(Holdings::of(std::process::id())?);
-        agents.push(Holdings::of(agent.process_id().context("the agent has gone")?)?);
+        agents.push(Holdings::of(
+            agent.process_id().context("the agent has gone")?,
+        )?);
     }
     agent.close().await;
     report("A million turns: the client", &clients)?;
@@ -77,7 +98,11 @@ async fn main() -> Result<()> {
     for _ in 0..CHECKPOINTS {
         for round in 0..1000 / CHECKPOINTS {
             let agent = connector.spawn(Command::new(&program)).await?;
-            agent.new_session(new_session()).await?.prompt("hello").await?;
+            agent
+                .new_session(new_session())
+                .await?
+                .prompt("hello")
+                .await?;
             if round % 2 == 0 {
                 agent.close().await;
             }

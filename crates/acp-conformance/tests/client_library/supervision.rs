@@ -30,7 +30,8 @@ async fn an_agent_that_is_missing_or_exits_at_once_says_why() {
     let error = connector.spawn(broken).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Exited);
     assert_eq!(error.exit().unwrap().code(), Some(3));
-    assert!(error.to_string().ends_with("bad config"), "{error}");
+    assert_eq!(error.exit().unwrap().stderr_tail().trim(), "bad config");
+    assert!(!format!("{error} {error:?}").contains("bad config"));
     assert_eq!(*lines.lock().unwrap(), ["bad config"]);
 
     let crossed: acp_client::Error = serde_json::from_value(serde_json::json!(error)).unwrap();
