@@ -98,6 +98,7 @@ async fn test(args: Args) -> Result<ExitCode> {
         control: Cell::default(),
         lingers: Cell::default(),
         has_died: Cell::default(),
+        create_blocks: Cell::default(),
     });
 
     let interrupted =

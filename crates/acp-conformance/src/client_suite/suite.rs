@@ -56,6 +56,8 @@ pub(super) struct Settings {
     pub(super) lingers: Cell<bool>,
     /// Whether the report already has a failure that ends or stalls a connection.
     pub(super) has_died: Cell<bool>,
+    /// Whether `terminal/create` waits for its command, so that each job would cost a timeout.
+    pub(super) create_blocks: Cell<bool>,
 }
 
 /// What the client does with a plain agent.

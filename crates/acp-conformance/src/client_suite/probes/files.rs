@@ -97,7 +97,7 @@ fn unless_it_reads(reply: &Reply, lines: &[&str]) -> Option<Finding> {
 fn excuse(reply: &Reply, granted: bool) -> Attempt {
     if reply.is_error() && !granted {
         return Err(format!(
-            "the client denied permission, and {}; run it so that it allows",
+            "the client did not grant permission, and {}; run it so that it allows",
             reply.refusal()
         )
         .into());

@@ -17,6 +17,8 @@ use crate::live::Stop;
 /// to collect what was printed.
 const PAUSES: [u64; 10] = [5, 10, 20, 50, 100, 200, 500, 1_000, 2_000, 4_000];
 
+const BLOCKS: &str = "the client does not answer `terminal/create` while the command runs";
+
 pub(super) struct Job {
     pub(super) created: Reply,
     pub(super) process: Caller,
@@ -44,6 +46,9 @@ impl Job {
     }
 
     pub(super) async fn create(run: &mut Run, params: Value) -> Attempt<Reply> {
+        if run.settings.create_blocks.get() {
+            return Err(BLOCKS.into());
+        }
         let request = run.ask("terminal/create", params)?;
         let stop = match run.answer(&request).await {
             Ok(created) => return Ok(created),
@@ -56,9 +61,8 @@ impl Job {
                     "term.create-returns",
                     late.finding("`terminal/create` was answered only once the command had exited"),
                 );
-                return Err(
-                    "the client does not answer `terminal/create` while the command runs".into(),
-                );
+                run.settings.create_blocks.set(true);
+                return Err(BLOCKS.into());
             }
         }
         Err(run.unanswered("term.all-methods", &request, stop).await)

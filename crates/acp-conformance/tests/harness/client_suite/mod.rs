@@ -112,6 +112,7 @@ fn one_fault_fails_one_rule() {
     for (fault, rule) in [
         ("minimal die-on=_meta", "ext.meta-opaque"),
         ("lines-from-zero", "fs.read-range"),
+        ("minimal flat-outcome", "shape.result"),
     ] {
         let judged = judge(&[], fault);
         assert_eq!(
@@ -121,6 +122,15 @@ fn one_fault_fails_one_rule() {
             judged.text
         );
     }
+}
+
+#[test]
+fn a_create_that_waits_for_its_command_costs_one_timeout() {
+    let judged = judge(&["--only", "term.*", "--timeout", "10"], "create-waits");
+    assert_eq!(judged.broken(), ["term.create-returns"], "{}", judged.text);
+    let rules = judged.report["rules"].as_array().unwrap().iter();
+    let findings = rules.flat_map(|rule| rule["findings"].as_array().unwrap());
+    assert_eq!(findings.count(), 1, "{}", judged.text);
 }
 
 #[test]

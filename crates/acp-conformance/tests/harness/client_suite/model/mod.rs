@@ -340,6 +340,9 @@ fn permit(params: &Value) -> Answer {
     });
     Ok(
         match chosen.filter(|option| option["optionId"].is_string()) {
+            Some(option) if has("flat-outcome") => {
+                json!({"outcome": "selected", "optionId": option["optionId"]})
+            }
             Some(option) => {
                 json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}})
             }
