@@ -176,7 +176,7 @@ async fn test(
     report: ReportArgs,
     name: Option<&str>,
 ) -> Result<ExitCode> {
-    let reporting = report.prepare()?;
+    let reporting = report.prepare(Some(Side::Agent))?;
     let interrupted =
         interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
     let mut driver = Driver::new(target, settings, reporting.criteria())?;

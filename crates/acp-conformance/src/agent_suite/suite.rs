@@ -227,11 +227,12 @@ impl AgentSuite {
     ///
     /// # Errors
     ///
-    /// If the agent cannot be started, a glob matches no rule, a fixture file cannot be read, or
-    /// the agent does not list the sign-in method. An agent's faults are in the [`Report`].
+    /// If the agent cannot be started, a glob matches no rule, none of the chosen rules is checked,
+    /// a fixture file cannot be read, or the agent does not list the sign-in method. An agent's
+    /// faults are in the [`Report`].
     pub async fn run(self) -> Result<Report> {
         let criteria = Criteria {
-            only: Selection::new(&self.only)?,
+            only: Selection::to_judge(&self.only, Some(Side::Agent))?,
             strict: self.strict,
             ..Criteria::default()
         };

@@ -35,7 +35,18 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
             path.display()
         )));
     }
-    let reporting = args.report.prepare()?;
+    if let Some(folder) = args
+        .files
+        .iter()
+        .find(|path| *path != Path::new("-") && path.is_dir())
+    {
+        return Err(Error::usage(format!(
+            "{} is a folder; pass the transcript files, such as {}",
+            folder.display(),
+            folder.join("*.jsonl").display()
+        )));
+    }
+    let reporting = args.report.prepare(None)?;
     let mut check = Check::with_criteria(reporting.criteria().clone()).complete(args.complete);
     for path in &args.files {
         let name = path.display().to_string();

@@ -83,7 +83,7 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
 
 async fn test(args: Args) -> Result<ExitCode> {
     let target = Target::new(&args.command, args.env, args.start_in)?;
-    let reporting = args.report.prepare()?;
+    let reporting = args.report.prepare(Some(Side::Client))?;
     let mut fixtures = fixtures::derive(&reporting.criteria().schema);
     for folder in &args.fixtures {
         fixtures.extend(fixtures::read_dir(folder)?);

@@ -9,7 +9,7 @@ use super::baseline::Baseline;
 use super::{Report, Verdict, text};
 use crate::rules::Selection;
 use crate::schema::Schema;
-use crate::{Error, Result};
+use crate::{Error, Result, Side};
 
 /// What a run is judged by.
 #[derive(Clone, Debug)]
@@ -72,14 +72,15 @@ pub(crate) struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// Finds usage errors before any time or money is spent on a run.
-    pub(crate) fn prepare(self) -> Result<Reporting> {
+    /// Finds usage errors before any time or money is spent on a run. `side` is the one that is
+    /// tested, and `None` for transcripts.
+    pub(crate) fn prepare(self, side: Option<Side>) -> Result<Reporting> {
         let criteria = Criteria {
             schema: self
                 .schema
                 .as_deref()
                 .map_or_else(|| Ok(Schema::official()), Schema::load)?,
-            only: Selection::new(&self.only)?,
+            only: Selection::to_judge(&self.only, side)?,
             strict: self.strict,
             timeline: self.html.is_some(),
         };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use globset::GlobBuilder;
 
 use super::Rule;
-use crate::{Error, Result};
+use crate::{Error, Result, Side};
 
 /// The rules that `--only` keeps. The default keeps all.
 #[derive(Clone, Debug, Default)]
@@ -34,8 +34,41 @@ impl Selection {
         Ok(Self((!globs.is_empty()).then_some(ids)))
     }
 
+    /// As [`Self::new`], for a run that tests `side` or, with `None`, reads transcripts. It also
+    /// fails if such a run can decide none of the chosen rules.
+    pub(crate) fn to_judge(globs: &[String], side: Option<Side>) -> Result<Self> {
+        let selection = Self::new(globs)?;
+        let chosen = Rule::all()
+            .iter()
+            .filter(|rule| selection.contains(rule.id()));
+        let obstacles: Option<Vec<_>> = chosen
+            .map(|rule| Some((rule.id(), obstacle(rule, side)?)))
+            .collect();
+        match obstacles.as_deref() {
+            Some([(id, reason), ..]) => Err(Error::usage(format!(
+                "none of the chosen rules can be judged: `{id}` is not checked, because {reason}; \
+                 `acp-conformance rules` lists the rules to choose from"
+            ))),
+            _ => Ok(selection),
+        }
+    }
+
     pub(crate) fn contains(&self, id: &str) -> bool {
         self.0.as_ref().is_none_or(|ids| ids.contains(id))
+    }
+}
+
+/// Why a run on `side`, or on transcripts, cannot decide `rule`.
+fn obstacle(rule: &Rule, side: Option<Side>) -> Option<&'static str> {
+    let sides = [Side::Agent, Side::Client];
+    match side {
+        Some(Side::Agent) if !rule.binds(Side::Agent) => Some("it binds clients only"),
+        Some(Side::Client) if !rule.binds(Side::Client) => Some("it binds agents only"),
+        Some(side) => rule.why_unchecked(side),
+        None if !sides.iter().any(|side| rule.is_checked(*side)) => {
+            sides.iter().find_map(|side| rule.why_unchecked(*side))
+        }
+        None => (!rule.is_monitored()).then_some("it takes a live run, and not a transcript"),
     }
 }
 

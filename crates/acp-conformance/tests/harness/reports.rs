@@ -234,6 +234,25 @@ fn bad_usage_is_refused_before_any_work() {
     );
     project.assert_refused("check t.jsonl --only cancel", "`cancel.*`");
     project.assert_refused("check t.jsonl --only zzz*", "no rule matches `zzz*`");
+    project.assert_refused("check .", ". is a folder; pass the transcript files");
+    for (args, reason) in [
+        (
+            "check t.jsonl --only session.cwd-*",
+            "nothing on the connection shows",
+        ),
+        ("check t.jsonl --only fs.roots", "it takes a live run"),
+        (
+            "demo --only stdio.offered",
+            "`stdio.offered` is not checked",
+        ),
+        ("demo --only fs.roots", "it binds clients only"),
+        (
+            "client --only auth.after-logout -- x {agent}",
+            "only a person",
+        ),
+    ] {
+        project.assert_refused(args, reason);
+    }
     project.assert_refused("check missing.jsonl", "cannot open missing.jsonl");
     project.assert_refused("check t.jsonl --schema other.json", "is no ACP schema");
     project.assert_refused("check t.jsonl --json ./t.jsonl", "is a transcript to check");
