@@ -53,6 +53,16 @@ impl Exchange {
         }
     }
 
+    /// Why a `session/new` gave no session, as a sentence.
+    pub(super) fn why_no_session(&self) -> String {
+        let outcome = match self.result().get("sessionId") {
+            _ if !self.succeeded() => self.outcome(),
+            Some(_) => "a result whose `sessionId` is not a string".to_owned(),
+            None => "a result that has no `sessionId`".to_owned(),
+        };
+        format!("`session/new` got {outcome}")
+    }
+
     pub(super) fn finding(&self, message: impl Into<String>) -> Finding {
         finding(message, [&self.response, &self.request])
     }

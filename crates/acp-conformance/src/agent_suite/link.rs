@@ -20,7 +20,7 @@ use crate::{
 
 /// The most lines read while only listening. A busy agent that writes as fast as it can is then
 /// held up by its pipe, and does not count as a flood.
-const MAX_LISTENED: usize = 1_000;
+pub(super) const MAX_LISTENED: usize = 1_000;
 
 pub(super) struct Link {
     live: Live,
@@ -107,6 +107,11 @@ impl Link {
         if let Some(id) = request.id() {
             self.live.monitor_mut().excuse(Side::Client, id);
         }
+    }
+
+    /// See [`Monitor::explain_stop`].
+    pub(super) fn explain_stop(&mut self, response: &Line) {
+        self.live.monitor_mut().explain_stop(&response.frame);
     }
 
     /// What the agent has sent since `line`, which may be of either side.

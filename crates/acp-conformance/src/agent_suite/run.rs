@@ -188,7 +188,9 @@ impl Run {
             .await;
         let response = found.map_err(|stop| lost(stop, request, limit))?;
         let request = request.clone();
-        Ok(Exchange { request, response })
+        let exchange = Exchange { request, response };
+        self.displace_namesakes(&exchange);
+        Ok(exchange)
     }
 
     fn time_for(&self, request: &Line) -> Duration {

@@ -60,7 +60,7 @@ pub(super) struct Memory {
     pub(super) sign_in_guards_sessions: bool,
     /// Whether the agent took an MCP server that holds the secret.
     pub(super) secret_planted: bool,
-    /// Whether the busy prompt was seen to keep a turn open until it was cancelled.
+    /// Whether the busy prompt was seen to keep a turn open for long enough to be cancelled.
     pub(super) stays_busy: bool,
     /// Whether such a turn said nothing, so that waiting for it to speak is a waste of time.
     pub(super) is_quiet_when_busy: bool,
@@ -69,12 +69,16 @@ pub(super) struct Memory {
 impl Memory {
     /// Drops the sessions that the agent of `connection` had no chance to save.
     pub(super) fn forget(&mut self, connection: usize) {
+        self.forget_if(|past| past.made_on == connection);
+    }
+
+    fn forget_if(&mut self, is_lost: impl Fn(&Past) -> bool) {
         for past in [
             &mut self.conversation,
             &mut self.with_notices,
             &mut self.with_subagents,
         ] {
-            past.take_if(|past| past.made_on == connection);
+            past.take_if(|past| is_lost(past));
         }
     }
 }
@@ -100,7 +104,7 @@ impl Run {
         self.require_success("session.new", &setup, "a further `session/new`");
         match Session::of(&setup) {
             Some(session) => Ok(session),
-            None => skip(format!("`session/new` got {}", setup.outcome())),
+            None => skip(setup.why_no_session()),
         }
     }
 
@@ -111,6 +115,25 @@ impl Run {
         }
         let session = self.new_session().await?;
         Ok(self.link().session.insert(session).clone())
+    }
+
+    /// The shared session, and a new one beside it.
+    pub(super) async fn two_sessions(&mut self) -> Step<(Session, Session)> {
+        let (shared, other) = (self.session().await?, self.new_session().await?);
+        if shared.id == other.id {
+            return skip("the agent gives two sessions the same id");
+        }
+        Ok((shared, other))
+    }
+
+    /// Once a new session has an old one's id, nothing can be expected of the old one.
+    pub(super) fn displace_namesakes(&mut self, exchange: &Exchange) {
+        if exchange.request.method() == Some("session/new")
+            && let Some(id) = exchange.result()["sessionId"].as_str()
+        {
+            self.link().session.take_if(|shared| shared.id == id);
+            self.memory.forget_if(|past| past.session.id == id);
+        }
     }
 
     /// Closes a session that is no longer needed, since some agents keep a process for each.
@@ -131,8 +154,11 @@ impl Run {
         }
     }
 
+    /// Whether `rule` is broken, also by what only the running agent's monitor knows so far.
     pub(super) fn has_failed(&self, rule: &'static str) -> bool {
-        matches!(self.ledger.outcome(rule), Outcome::Fail | Outcome::Warn)
+        let live = self.link.as_ref().map(|link| link.monitor().outcome(rule));
+        let mut outcomes = live.into_iter().chain([self.ledger.outcome(rule)]);
+        outcomes.any(|outcome| matches!(outcome, Outcome::Fail | Outcome::Warn))
     }
 
     /// Counts a prompt against the number that was announced.

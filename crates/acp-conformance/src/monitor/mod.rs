@@ -46,7 +46,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::report::{Criteria, Ledger, TIMELINE_FRAMES, Timeline};
-use crate::{Frame, Side};
+use crate::{Frame, Outcome, Side};
 use calls::BySide;
 use connection::Connection;
 use framing::Framing;
@@ -243,6 +243,18 @@ impl Monitor {
     /// A request need not be answered after all.
     pub(crate) fn excuse(&mut self, asker: Side, id: &Value) {
         self.connection.calls.excuse(asker, id);
+    }
+
+    /// A probe has found why the turn that `response` ends was cancelled, and reports it itself.
+    pub(crate) fn explain_stop(&mut self, response: &Frame) {
+        self.findings
+            .ledger
+            .retract("cancel.only-when-asked", response);
+    }
+
+    /// How the rule stands on this connection so far.
+    pub(crate) fn outcome(&self, id: &str) -> Outcome {
+        self.findings.ledger.outcome(id)
     }
 
     /// Whether `side` advertised a capability, such as `sessionCapabilities.resume`.

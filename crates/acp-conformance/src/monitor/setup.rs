@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::json::items;
 use super::judge::{Judge, fault, quoted};
 use super::list::folder_key;
-use super::recent::Key;
+use super::recent::{Key, Recent};
 use super::refusal::{INVALID_PARAMS, Refusal};
 use super::session::Standing;
 use crate::Side;
@@ -179,6 +179,11 @@ impl Connection {
             .at("$.result.sessionId")
             .see(&call.frame)
         });
+        if taken {
+            // The new session may use the old one's tool call ids, and that is no second fault.
+            self.tools = Recent::default();
+            self.tools.lose_track();
+        }
         session.standing = Standing::Active;
         session.stray.take_if(|stray| stray.during_new);
         session.cwd = call.params["cwd"].as_str().map(folder_key);

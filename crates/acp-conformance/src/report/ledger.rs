@@ -117,6 +117,19 @@ impl Ledger {
         keep(&mut evidence.warnings, finding);
     }
 
+    /// Takes back the warning about `frame`, whose fault has turned out to be another rule's.
+    pub(crate) fn retract(&mut self, id: &'static str, frame: &Frame) {
+        let is_about = |finding: &Finding| {
+            let offender = finding.frames().first();
+            offender.is_some_and(|offender| offender.line() == frame.line())
+        };
+        let evidence = self.evidence(id);
+        if let Some(index) = evidence.warnings.iter().position(is_about) {
+            evidence.warnings.remove(index);
+            evidence.finding_count -= 1;
+        }
+    }
+
     pub(crate) fn not_applicable(&mut self, id: &'static str, reason: impl Into<String>) {
         self.evidence(id)
             .not_applicable

@@ -151,8 +151,10 @@ fn judge_refusal(run: &mut Run, refused: &Exchange) {
 }
 
 fn stuck(run: &mut Run, exchange: &Exchange, methods: &[String]) -> Halt {
-    let method = exchange.request.method().unwrap_or_default();
-    let reason = format!("`{method}` got {}", exchange.outcome());
+    let reason = match exchange.request.method().unwrap_or_default() {
+        "session/new" => exchange.why_no_session(),
+        method => format!("`{method}` got {}", exchange.outcome()),
+    };
     if !exchange.needs_sign_in() {
         return Halt::Abort(reason);
     }

@@ -4,6 +4,8 @@
 //! nothing. The monitor fails it only where the turn could not have ended, or went on for long,
 //! and it also judges error responses and content that comes after the response.
 
+use std::time::Duration;
+
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -12,7 +14,7 @@ use crate::{
     agent_suite::{
         halt::{Blame, Halt, Step, skip},
         judge::{Exchange, finding},
-        link::settles,
+        link::{MAX_LISTENED, settles},
         run::Run,
         session::{Session, is_history},
     },
@@ -37,6 +39,7 @@ pub(super) static MID_STREAM: Probe = Probe {
     name: "setters and a cancel in the middle of a turn",
     needs: Needs::Nothing,
     rules: &[
+        "rpc.duplex",
         "cancel.stop-reason",
         "cancel.not-an-error",
         "cancel.promptly",
@@ -88,6 +91,11 @@ pub(super) static UNKNOWN_REQUEST: Probe = Probe {
 const NOT_BUSY: &str =
     "the turn ended before it could be cancelled: give a --busy-prompt that keeps the agent busy";
 
+const UNSTOPPABLE: &str = "a turn, once started, could not be ended";
+
+/// A request that waits this long while a turn streams is not just behind a few of its lines.
+const BLOCKED: Duration = Duration::from_millis(500);
+
 /// The turn cannot end while we hold its request, so there is no race.
 async fn at_permission(run: &mut Run) -> Step {
     let asking = permission::ask(run).await?;
@@ -122,8 +130,8 @@ async fn mid_stream(run: &mut Run) -> Step {
         return skip(NOT_BUSY);
     }
     let cancel = run.cancel(&session.id);
-    let turn = expect_end(run, &prompt, &cancel, "cancel.stop-reason").await?;
-    run.memory.stays_busy = turn.was_cancelled();
+    expect_end(run, &prompt, &cancel, "cancel.stop-reason").await?;
+    run.memory.stays_busy = true;
 
     let next = run.plain_turn(&session).await.blame("prompt.next-turn")?;
     if next.was_cancelled() {
@@ -132,13 +140,21 @@ async fn mid_stream(run: &mut Run) -> Step {
             .frame(&cancel.frame);
         run.ledger
             .fail("prompt.next-turn", finding.path("$.result.stopReason"));
+        let link = run.link();
+        link.explain_stop(&next.response);
+        // Its later turns would end the same way.
+        link.session = None;
     }
     run.expect_turn("prompt.next-turn", &next, "a prompt after a cancelled turn")
         .await
 }
 
-/// An agent loses this cancel if it makes the turn known only after some work of its own.
+/// An agent loses this cancel if it makes the turn known only after some work of its own. And
+/// with the whole turn ahead, one that ignores cancels shows it even if its turns are short.
 async fn at_once(run: &mut Run) -> Step {
+    if is_unstoppable(run) {
+        return skip(UNSTOPPABLE);
+    }
     if !run.memory.stays_busy {
         return skip(NOT_BUSY);
     }
@@ -151,13 +167,14 @@ async fn at_once(run: &mut Run) -> Step {
 }
 
 async fn one_of_two(run: &mut Run) -> Step {
-    let (session, bystander) = (run.session().await?, run.new_session().await?);
+    let (session, bystander) = run.two_sessions().await?;
     // In this order, an agent that runs one turn at a time is running the one to be cancelled.
     let prompt = keep_busy(run, &session).await?;
     let other_prompt = keep_busy(run, &bystander).await;
     let cancel = run.cancel(&session.id);
     let turn = expect_end(run, &prompt, &cancel, "cancel.stop-reason").await?;
     let other_prompt = other_prompt?;
+    await_next_chunk(run, &bystander, &other_prompt, &turn.response).await?;
 
     if let Some(response) = run.link().response(&other_prompt) {
         if response.message["result"]["stopReason"] == "cancelled" {
@@ -167,6 +184,7 @@ async fn one_of_two(run: &mut Run) -> Step {
             );
             run.ledger
                 .fail("cancel.own-session", finding.path("$.result.stopReason"));
+            run.link().explain_stop(&response);
         }
         return skip(NOT_BUSY);
     }
@@ -176,6 +194,21 @@ async fn one_of_two(run: &mut Run) -> Step {
     run.pass("cancel.own-session", &turn.response);
     withdraw(run, &bystander, &other_prompt).await?;
     run.dismiss(&bystander).await.map(drop)
+}
+
+/// A turn that streams may notice a cancel only at its next chunk, so it is given until then.
+async fn await_next_chunk(run: &mut Run, session: &Session, prompt: &Line, since: &Line) -> Step {
+    let patience = run.settings.patience();
+    let link = run.link();
+    let is_chunk = |line: &Line| is_history(line, &session.id);
+    let chunks = link.since(prompt).iter().filter(|line| is_chunk(line));
+    if chunks.count() > 1 && link.response(prompt).is_none() {
+        let moves = |line: &Line| is_chunk(line) || settles(line, prompt);
+        // A turn that has gone silent is still running, which is all that is asked of it.
+        let _ = link.find(since, patience, moves).await;
+        run.sync().await?;
+    }
+    Ok(())
 }
 
 /// An agent may ignore `$/cancel_request`, so `session/cancel` follows. That has just been seen
@@ -245,10 +278,14 @@ async fn unknown_request(run: &mut Run) -> Step {
     Ok(())
 }
 
+fn is_unstoppable(run: &Run) -> bool {
+    run.has_failed("cancel.stop-reason") || run.has_failed("rpc.duplex")
+}
+
 /// Starts a turn, and returns its prompt once it has shown that it goes on.
 async fn keep_busy(run: &mut Run, session: &Session) -> Step<Line> {
-    if run.has_failed("cancel.stop-reason") || run.has_failed("rpc.duplex") {
-        return skip("a turn, once started, could not be ended");
+    if is_unstoppable(run) {
+        return skip(UNSTOPPABLE);
     }
     let prompt = run.prompt(session, &run.settings.busy_prompt.clone())?;
     // A busy agent need not say anything.
@@ -258,7 +295,7 @@ async fn keep_busy(run: &mut Run, session: &Session) -> Step<Line> {
         let sign = run.link().find(&prompt, patience, is_sign_of_life).await;
         run.memory.is_quiet_when_busy = sign.is_err();
     }
-    let served = match run.settle().await {
+    let served = match settle_during(run, session, &prompt).await {
         Err(Halt::Lost(loss)) if loss.stop == Stop::Timeout => {
             Err(Halt::Lost(loss)).blame("rpc.duplex").after(&prompt)
         }
@@ -269,6 +306,49 @@ async fn keep_busy(run: &mut Run, session: &Session) -> Step<Line> {
     }
     run.pass("rpc.duplex", &served.response);
     Ok(prompt)
+}
+
+/// As [`Run::settle`], during a turn. It fails `rpc.duplex` if the turn streams to its end while the
+/// first request waits, and the same request is then answered at once.
+async fn settle_during(run: &mut Run, session: &Session, prompt: &Line) -> Step<Exchange> {
+    let (quiet, ping) = (run.settings.quiet_period, run.ping());
+    let link = run.link();
+    let answers = |line: &Line| settles(line, &ping) || settles(line, prompt);
+    let is_kept_waiting = link
+        .find(&ping, BLOCKED.max(2 * quiet), answers)
+        .await
+        .is_err();
+    let mark = link
+        .since(&ping)
+        .last()
+        .filter(|_| is_kept_waiting)
+        .cloned();
+    let first = run.answer(&ping).await?;
+    run.link().listen(quiet).await;
+    let asked = Instant::now();
+    let second = run.sync().await?;
+
+    let link = run.link();
+    let waited = link.between(&ping, &first.response);
+    let end = waited.iter().find(|line| settles(line, prompt));
+    let streams = |lines: &[Line]| lines.iter().any(|line| is_history(line, &session.id));
+    // A great many lines may be a backlog that was written before the request arrived.
+    if let (Some(mark), Some(end)) = (mark, end)
+        && streams(link.between(&mark, end))
+        && waited.len() < MAX_LISTENED
+        && asked.elapsed() < BLOCKED / 2
+    {
+        let finding = finding(
+            "a request sent during a turn was answered only after the turn had streamed to its end",
+            [&first.response, &ping, prompt],
+        );
+        run.ledger.fail(
+            "rpc.duplex",
+            finding.expected("an agent that goes on reading during a turn, and so sees a cancel"),
+        );
+        return skip(UNSTOPPABLE);
+    }
+    Ok(second)
 }
 
 /// Waits for the end of a turn that `cancel` has stopped, and listens on for what must not follow.

@@ -18,7 +18,7 @@ pub(super) static TWO_SESSIONS: Probe = Probe {
 
 /// An agent that keeps one "current" session sends a turn's updates to the newest one.
 async fn two_sessions(run: &mut Run) -> Step {
-    let (session, idle) = (run.session().await?, run.new_session().await?);
+    let (session, idle) = run.two_sessions().await?;
     // A greeting in the new session is out of the way before the turn starts.
     run.settle().await?;
     let turn = run.plain_turn(&session).await?;

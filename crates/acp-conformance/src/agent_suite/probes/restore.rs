@@ -45,6 +45,11 @@ async fn load(run: &mut Run) -> Step {
         return Ok(());
     };
     run.settle().await?;
+    if missing(&past, run.link().since(&loaded.request), &loaded).is_some() {
+        // A replay that is late breaks another rule than one that is incomplete.
+        let patience = run.settings.patience();
+        run.link().listen(patience).await;
+    }
     judge_replay(run, &past, &loaded);
     prompt_again(run, past, "load.works", "a prompt in a loaded session").await
 }
@@ -89,6 +94,9 @@ async fn notices(run: &mut Run) -> Step {
 
 /// Loads `past` in another process than its own, for a probe that looks at the replay.
 pub(super) async fn load_again(run: &mut Run, past: &Past) -> Step<Exchange> {
+    if run.has_failed("load.replay-first") {
+        return skip("the replay does not end with the response to `session/load`");
+    }
     if past.active_on == Some(run.connections) {
         run.restart(Offer::Everything).await?;
     }

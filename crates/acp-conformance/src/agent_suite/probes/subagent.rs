@@ -190,6 +190,7 @@ fn judge_contained(
         )),
         None => None,
     };
+    run.link().explain_stop(&turn.response);
     run.judge("sub.cancel-contained", &turn.response, fault);
 }
 

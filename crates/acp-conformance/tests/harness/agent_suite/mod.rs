@@ -6,6 +6,7 @@ mod hostile;
 mod mutations;
 mod safety;
 mod shim;
+mod single_fault;
 mod unusual;
 
 pub(crate) use mutations::mutated;

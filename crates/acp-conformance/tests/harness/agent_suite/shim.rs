@@ -161,6 +161,11 @@ pub(super) fn with_mock_prompts(suite: AgentSuite) -> AgentSuite {
         .quiet_period(Duration::from_millis(1))
 }
 
+/// Leaves the MCP rules out, since real processes and sockets do not obey paused time.
+pub(super) fn without_mcp(suite: AgentSuite) -> AgentSuite {
+    suite.only("[!m]*").only("mode.*")
+}
+
 async fn relay(
     sources: [DuplexStream; 2],
     [mut to_client, mut to_agent]: [DuplexStream; 2],

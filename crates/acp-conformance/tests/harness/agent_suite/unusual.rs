@@ -5,17 +5,12 @@ use std::time::Duration;
 use acp_conformance::{AgentSuite, MockAgent, Outcome, Report, Verdict};
 use serde_json::{Value, json};
 
-use super::shim::{self, Wire, broken, outcome, update};
+use super::shim::{self, Wire, broken, outcome, update, without_mcp};
 
 async fn assert_sound(suite: AgentSuite) -> Report {
     let report = suite.strict(true).run().await.unwrap();
     assert_eq!(report.verdict(), Verdict::Conformant, "{report}");
     report
-}
-
-/// Leaves the MCP rules out, since real processes and sockets do not obey paused time.
-fn without_mcp(suite: AgentSuite) -> AgentSuite {
-    suite.only("[!m]*").only("mode.*")
 }
 
 #[tokio::test]

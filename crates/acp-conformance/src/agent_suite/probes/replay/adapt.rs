@@ -51,7 +51,11 @@ impl Adapter {
     pub(super) async fn reset(&mut self, run: &mut Run, answer: &Exchange) -> Step {
         match answer.request.method().filter(|_| answer.succeeded()) {
             Some("session/new") => run.dismiss_made(answer).await?,
-            Some("session/load" | "session/resume") => drop(run.dismiss(&self.session).await?),
+            Some("session/load" | "session/resume") => {
+                // What follows the response belongs to this call, and not to the next.
+                run.sync().await?;
+                run.dismiss(&self.session).await?;
+            }
             Some("session/close" | "session/delete") => self.session = run.new_session().await?,
             Some("logout") => drop(run.sign_in().await?),
             _ => {}

@@ -154,6 +154,8 @@ pub(super) async fn replay(run: &mut Run, method: &str) -> Step {
     let gate = GATED.iter().find(|(name, _)| *name == method);
     if gate.is_some_and(|(_, capability)| !run.offers(capability))
         || rule.is_some_and(|rule| run.has_failed(rule))
+        // A replay that comes late would land in whatever is tried next.
+        || method == "session/load" && run.has_failed("load.replay-first")
         || method == "authenticate" && run.settings.auth_method.is_none()
     {
         return Ok(());
