@@ -118,3 +118,7 @@ pub(crate) fn internal() -> RpcError {
 pub(crate) fn cancelled() -> RpcError {
     RpcError::new(ErrorCode::REQUEST_CANCELLED, "The request was cancelled.")
 }
+
+pub(crate) fn not_json() -> RpcError {
+    RpcError::new(ErrorCode::PARSE_ERROR, "The line is not JSON in UTF-8.")
+}

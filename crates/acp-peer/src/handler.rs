@@ -5,9 +5,9 @@ use std::fmt;
 use acp_types::{ErrorCode, RpcError};
 use serde::de::DeserializeOwned;
 
-use crate::Reply;
 use crate::panic::BoxFuture;
-use crate::wire::decode;
+use crate::wire::{Envelope, decode};
+use crate::{Reply, error};
 
 /// Receives the other end's requests and notifications.
 ///
@@ -88,8 +88,14 @@ impl fmt::Debug for IncomingRequest<'_> {
 /// A notification, borrowed from the reader's buffer.
 pub struct IncomingNotification<'a> {
     pub(crate) method: &'a str,
-    pub(crate) params: &'a str,
+    pub(crate) params: Params<'a>,
     pub(crate) line: &'a [u8],
+}
+
+pub(crate) enum Params<'a> {
+    Found(&'a str),
+    /// The rest of a long request, from [`split_at_params`](crate::wire::split_at_params).
+    Presumed(&'a str),
 }
 
 impl IncomingNotification<'_> {
@@ -101,7 +107,17 @@ impl IncomingNotification<'_> {
     /// Decodes the params, reading absent ones and `null` as `{}`. The error is a -32602 that
     /// names the field's path and repeats no value, since values can be secrets.
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
-        decode(self.params).map_err(|problem| {
+        let json = match self.params {
+            Params::Found(json) => json,
+            Params::Presumed(json) => match serde_json::from_str(json) {
+                Ok(params) => return Ok(params),
+                Err(_) => match Envelope::parse(self.line) {
+                    Some(Envelope::Request { params, .. }) => params,
+                    _ => return Err(error::not_json()),
+                },
+            },
+        };
+        decode(json).map_err(|problem| {
             RpcError::new(
                 ErrorCode::INVALID_PARAMS,
                 format!("Invalid params: {problem}."),

@@ -42,14 +42,19 @@ impl Agent for Stream {
     }
 }
 
-async fn ask(turn: &Turn, count: usize) -> Result<()> {
-    for _ in 0..count {
+/// One tool call takes all the questions, unless a rejection ends it.
+async fn ask(turn: &Turn, mut count: usize) -> Result<()> {
+    'calls: while count > 0 {
         let mut tool = turn.tool_call(ToolCall::new(unique_id(), "Ask")).await?;
-        match tool.ask().await {
-            Ok(_) => tool.complete().await?,
-            Err(refusal) if refusal.kind() == ErrorKind::Rejected => {}
-            Err(error) => return Err(error),
+        while count > 0 {
+            count -= 1;
+            match tool.ask().await {
+                Ok(_) => {}
+                Err(refusal) if refusal.kind() == ErrorKind::Rejected => continue 'calls,
+                Err(error) => return Err(error),
+            }
         }
+        tool.complete().await?;
     }
     Ok(())
 }

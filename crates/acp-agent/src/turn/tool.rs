@@ -60,6 +60,9 @@ impl ToolHandle {
 
     /// Reports that the tool has begun to run. An approval from [`ask`](Self::ask) does that too.
     pub async fn start(&mut self) -> Result<()> {
+        if self.call.status == ToolCallStatus::InProgress {
+            return self.turn.check_not_over();
+        }
         self.send(status(self.id(), ToolCallStatus::InProgress))
             .await
     }

@@ -170,3 +170,22 @@ async fn options_that_share_an_id_are_never_offered() {
     let (mut wire, session) = Wire::open(agent.server()).await;
     assert_eq!(said(&wire.turn(&session, "").await.1), "Misuse ");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_approval_does_not_start_the_call_again() {
+    let agent = on_prompt(|turn, _| async move {
+        let mut tool = turn.tool_call(ToolCall::new(unique_id(), "Wipe")).await?;
+        tool.ask().await?;
+        tool.ask().await?;
+        tool.complete().await
+    });
+    let (mut wire, session) = Wire::open(agent.server()).await;
+    let id = wire.start(&session, "").await;
+    for _ in 0..2 {
+        let mut answer = selected("allow");
+        answer["id"] = wire.expect("session/request_permission").await["id"].clone();
+        wire.write(answer).await;
+    }
+    let (_, before) = wire.until(id).await;
+    assert_eq!(each(&before, "/status"), ["completed"]);
+}

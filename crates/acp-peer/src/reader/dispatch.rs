@@ -5,6 +5,7 @@ use std::sync::Arc;
 use acp_types::{ErrorCode, RpcError};
 
 use super::throttle::Throttle;
+use crate::handler::Params;
 use crate::lane::Item;
 use crate::outgoing::Entry;
 use crate::panic::contain;
@@ -50,6 +51,16 @@ impl Dispatcher {
         if let Some(Some(Work(work))) = contain(|| self.handler.recognize(line)) {
             return work.map_or((), |work| self.enqueue(Item::Work(work), line.len()));
         }
+        if let Some((head, params)) = wire::split_at_params(line)
+            && let Some(Envelope::Request { id, method, .. }) = Envelope::parse(head.as_bytes())
+        {
+            let call = IncomingNotification {
+                method: &method,
+                params: Params::Presumed(params),
+                line,
+            };
+            return self.request(IncomingRequest { id, call });
+        }
         match Envelope::parse(line) {
             Some(envelope) => self.envelope(envelope, line),
             None => self.not_json(line),
@@ -62,15 +73,20 @@ impl Dispatcher {
             Envelope::Request { id, method, params } => {
                 let call = IncomingNotification {
                     method: &method,
-                    params,
+                    params: Params::Found(params),
                     line,
                 };
                 self.request(IncomingRequest { id, call });
             }
+            Envelope::Notification { method, params } if method == CANCEL_REQUEST => {
+                if let Some(id) = wire::cancelled_id(params) {
+                    self.shared.incoming.cancel(id);
+                }
+            }
             Envelope::Notification { method, params } => {
                 self.notification(IncomingNotification {
                     method: &method,
-                    params,
+                    params: Params::Found(params),
                     line,
                 });
             }
@@ -137,11 +153,7 @@ impl Dispatcher {
     fn notification(&mut self, note: IncomingNotification<'_>) {
         let size = note.size();
         tracing::trace!(method = ?note.method, size, "notification received");
-        if note.method == CANCEL_REQUEST {
-            if let Some(id) = wire::cancelled_id(note.params) {
-                self.shared.incoming.cancel(id);
-            }
-        } else if let Some(Work(Some(work))) = contain(|| self.handler.notification(note)) {
+        if let Some(Work(Some(work))) = contain(|| self.handler.notification(note)) {
             self.enqueue(Item::Work(work), size);
         }
     }
@@ -181,7 +193,7 @@ impl Dispatcher {
     }
 
     fn not_json(&mut self, line: &[u8]) {
-        let error = RpcError::new(ErrorCode::PARSE_ERROR, "The line is not JSON in UTF-8.");
+        let error = error::not_json();
         if self.shared.config.noise == Noise::Skip {
             for start in memchr::memchr_iter(b'{', line).take(GLUE_ATTEMPTS) {
                 let (noise, rest) = line.split_at(start);

@@ -29,6 +29,7 @@ pub(super) fn suits(stream: &File, others: [&File; 2]) -> io::Result<bool> {
 
 pub(super) fn input(file: File) -> io::Result<Input> {
     let _mode = NonBlocking::set(&file)?;
+    widen(&file);
     Ok(match file.metadata()?.file_type().is_fifo() {
         true => Box::pin(Polled {
             stream: pipe::Receiver::from_file(file)?,
@@ -43,6 +44,7 @@ pub(super) fn input(file: File) -> io::Result<Input> {
 
 pub(super) fn output(file: File) -> io::Result<Output> {
     let _mode = NonBlocking::set(&file)?;
+    widen(&file);
     Ok(match file.metadata()?.file_type().is_fifo() {
         true => Box::pin(Polled {
             stream: pipe::Sender::from_file(file)?,
@@ -54,6 +56,19 @@ pub(super) fn output(file: File) -> io::Result<Output> {
         }),
     })
 }
+
+/// A wider pipe saves a big message most of its wake-ups. It stays modest, since Linux caps the
+/// total for each user. A socket, or a user past that cap, keeps its size.
+#[cfg(target_os = "linux")]
+fn widen(file: &File) {
+    const PIPE_BYTES: usize = 256 << 10;
+    if rustix::pipe::fcntl_getpipe_size(file).is_ok_and(|size| size < PIPE_BYTES) {
+        let _ = rustix::pipe::fcntl_setpipe_size(file, PIPE_BYTES);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn widen(_: &File) {}
 
 fn socket(file: File) -> io::Result<UnixStream> {
     UnixStream::from_std(OwnedFd::from(file).into())

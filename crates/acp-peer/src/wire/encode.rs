@@ -6,6 +6,8 @@ use acp_types::RpcError;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
+use super::escape::write_string;
+
 /// Params or a result of any type, so that the code around them is compiled once.
 pub(crate) trait Payload {
     fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()>;
@@ -69,7 +71,8 @@ impl Message<'_> {
                 }
             }
             Self::Spliced { head, string, tail } => {
-                member(out, head, &Json(string))?;
+                out.extend_from_slice(head);
+                write_string(out, string);
                 out.extend_from_slice(tail);
                 return Ok(());
             }

@@ -170,3 +170,28 @@ async fn a_response_that_nobody_asked_for_draws_no_answer() {
         .await;
     assert!(raw.rest().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_request_is_answered_as_a_short_one_is_in_any_layout() {
+    let layouts = [
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","params":{"text":"TEXT"}}"#,
+        r#"{ "jsonrpc": "2.0", "id": 1, "method": "echo", "params": { "text": "TEXT" } }"#,
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","params":{"text":"TEXT"},"trace":{}}"#,
+        r#"{"jsonrpc":"2.0","method":"echo","params":{"text":"TEXT"},"id":1}"#,
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","x":{"a":1,"params":2},"params":{"text":"TEXT"}}"#,
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","params":{"text":"TEXT\ud83d"}}"#,
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","params":{"text":["TEXT"]}}"#,
+        r#"{"jsonrpc":"2.0","id":1,"method":"echo","params":{"text":"TEXT\q"}}"#,
+        r#"{"id":1,"method":"echo","params":{"text":"TEXT"}}"#,
+    ];
+    let (_peer, _journal, mut raw) = connect(Config::new());
+    for layout in layouts {
+        let mut answers = Vec::new();
+        for text in ["#".to_owned(), "#".repeat(100_000)] {
+            raw.write(layout.replace("TEXT", &text) + "\n").await;
+            answers.push(raw.line().await.replace(&text, "TEXT"));
+        }
+        assert!(answers[0].contains(r#""id":1"#), "{layout}");
+        assert_eq!(answers[0], answers[1], "{layout}");
+    }
+}

@@ -1,0 +1,69 @@
+//! Writes the text of a chunk as a JSON string. `serde_json` looks at one byte at a time, which
+//! was the largest cost of a chunk; this looks at eight.
+
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+
+pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
+    let mut rest = text.as_bytes();
+    // Growing by steps would copy a big text several times. The spare eighth is for escapes.
+    out.reserve(rest.len() + rest.len() / 8);
+    out.push(b'"');
+    while let Some(at) = first_special(rest) {
+        out.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            b'\n' => out.extend_from_slice(br"\n"),
+            b'\r' => out.extend_from_slice(br"\r"),
+            b'\t' => out.extend_from_slice(br"\t"),
+            byte => {
+                let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 15)];
+                out.extend_from_slice(&[b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte)]);
+            }
+        }
+        rest = &rest[at + 1..];
+    }
+    out.extend_from_slice(rest);
+    out.push(b'"');
+}
+
+/// Where the first quote, backslash or control character is.
+fn first_special(bytes: &[u8]) -> Option<usize> {
+    // Sets the top bit of each byte that is under `limit`. A borrow can also set it in a later
+    // byte, so only the first is to be trusted.
+    let under = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| under(word ^ (ONES * u64::from(byte)), 1);
+
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = under(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    let at = tail
+        .iter()
+        .position(|byte| matches!(byte, ..0x20 | b'"' | b'\\'))?;
+    Some(words.len() * 8 + at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_two_characters_at_any_place_read_back_the_same() {
+        let characters = || ('\0'..='\u{a2}').chain(['\u{71c}', '\u{2028}', '🚀']);
+        for (first, second) in characters().flat_map(|a| characters().map(move |b| (a, b))) {
+            let place = (first as usize + second as usize) % 19;
+            let text = format!(
+                "{}{first}{second}{}",
+                "a".repeat(place),
+                "b".repeat(18 - place)
+            );
+            let mut json = Vec::new();
+            write_string(&mut json, &text);
+            assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
+        }
+    }
+}
