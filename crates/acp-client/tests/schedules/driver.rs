@@ -136,7 +136,11 @@ impl Driver {
         };
         match self.rng.u8(..12) {
             0 => drop(self.new_session().await),
-            1 => drop(self.agent.new_session(new_session()).now_or_never()),
+            1 => {
+                // On many threads the answer can beat the drop, and the session is then ours.
+                let opened = self.agent.new_session(new_session()).now_or_never();
+                self.sessions.extend(opened.and_then(Result::ok));
+            }
             2 => self
                 .calls
                 .push(tokio::spawn(async move { drop(session.close().await) })),
