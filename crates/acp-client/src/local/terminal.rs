@@ -114,6 +114,8 @@ async fn supervise(
         let (status, ()) = tokio::join!(reap, output.capture(&mut pipe));
         report.send_replace(Some(status.map(exit_status).unwrap_or_default()));
         // What the command left running in the background lasts until the kill or the release.
+        // It gets a clone, since the pipe can close, and free the slot, before the tree has gone.
+        let output = output.clone();
         background.spawn(async move { output.capture(pipe.into_inner()).await });
     };
     let end_tree = async {

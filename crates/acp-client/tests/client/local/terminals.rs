@@ -174,8 +174,11 @@ async fn close_waits_for_every_process() {
     let terminals = Arc::new(LocalTerminals::new());
     let scene = Scene::new(|connector| connector.terminals(terminals.clone())).await;
     let grandchild = scene.first_line(&scene.start(line(TREE)).await).await;
+    // This one lets go of its output, and outlasts both its parent and `SIGTERM`.
+    let quiet = r#"sh -c 'trap "" TERM; echo $$; exec sleep 999 >&- 2>&-' & wait"#;
+    let quiet = scene.first_line(&scene.start(line(quiet)).await).await;
     terminals.close().await;
-    assert!(!is_running(&grandchild));
+    assert!(!is_running(&grandchild) && !is_running(&quiet));
 }
 
 #[tokio::test]
