@@ -1,12 +1,18 @@
 //! Finds what a history leaves under way, as a killed process does, and ends it. No I/O.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use acp_types::v1::{self, CompactionStatus, Patch, SessionUpdate, StateUpdate, ToolCallStatus};
 
-/// What has begun and not ended, oldest first, each with the session that reported it.
 #[derive(Default)]
-pub(super) struct Interrupted(Vec<(v1::SessionId, Work)>);
+pub(super) struct Interrupted {
+    /// What has begun and not ended, under the session that reported it, and when it began.
+    open: HashMap<(v1::SessionId, Work), u64>,
+    clock: u64,
+}
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 enum Work {
     Tool(v1::ToolCallId),
     Compaction(v1::CompactionId),
@@ -18,17 +24,20 @@ impl Interrupted {
         let Some((work, under_way)) = progress(&note.update) else {
             return;
         };
-        let entry = (note.session_id.clone(), work);
-        match (self.0.iter().rposition(|it| *it == entry), under_way) {
-            (None, true) => self.0.push(entry),
-            (Some(at), false) => drop(self.0.remove(at)),
-            _ => {}
+        let key = (note.session_id.clone(), work);
+        self.clock += 1;
+        if under_way {
+            self.open.entry(key).or_insert(self.clock);
+        } else {
+            self.open.remove(&key);
         }
     }
 
     /// Newest first, so that a subagent's work ends before the subagent does.
     pub(super) fn endings(self) -> Vec<v1::SessionNotification> {
-        let endings = self.0.into_iter().rev().map(|(session, work)| {
+        let mut open = Vec::from_iter(self.open);
+        open.sort_unstable_by_key(|&(_, began)| Reverse(began));
+        let endings = open.into_iter().map(|((session, work), _)| {
             let update: SessionUpdate = match work {
                 Work::Tool(id) => v1::ToolCallUpdate::new(id)
                     .status(ToolCallStatus::Failed)
@@ -72,5 +81,28 @@ fn progress(update: &SessionUpdate) -> Option<(Work, bool)> {
             Some((Work::Subagent(child.session_id.clone()), under_way))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_open_calls_end_newest_first_and_finished_ones_not_at_all() {
+        let ids = || (0..100_000).map(|n| n.to_string());
+        let note = |update: SessionUpdate| v1::SessionNotification::new("s", update);
+        let set = |id, status| note(v1::ToolCallUpdate::new(id).status(status).into());
+
+        let mut interrupted = Interrupted::default();
+        for id in ids() {
+            interrupted.follow(&note(v1::ToolCall::new(id, "Read").into()));
+        }
+        interrupted.follow(&set("0".to_owned(), ToolCallStatus::Completed));
+        interrupted.follow(&set("1".to_owned(), ToolCallStatus::InProgress));
+
+        let expected = ids().skip(1).rev();
+        let expected = expected.map(|id| set(id, ToolCallStatus::Failed));
+        assert!(interrupted.endings().into_iter().eq(expected));
     }
 }
