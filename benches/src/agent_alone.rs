@@ -32,8 +32,14 @@ pub fn measure(contender: Contender, programs: &Programs, table: &mut Table) -> 
     add("Agent: a chunk, µs", stream * 1e6 / CHUNKS as f64);
     add("Agent: a turn, µs", percentile(turns, 50) * 1e6);
     add("Agent: peak while streaming, MiB", agent.peak_mib()?);
+
+    // A new process, since one whose heap grew while it streamed pays for no fresh memory.
+    let mut agent = open("stream-agent")?;
     let big = "line of a big file\n".repeat((8 << 20) / 20);
     add("Agent: echo of 8 MiB, ms", turn(&mut agent, &big, 1)? * 1e3);
+    turn(&mut agent, &big, 1)?;
+    let third = turn(&mut agent, &big, 1)?;
+    add("Agent: the third such echo, ms", third * 1e3);
 
     let mut agent = open("stream-agent")?;
     agent.send(&agent.prompt("/stream 50000 1000"))?;

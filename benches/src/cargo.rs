@@ -59,10 +59,10 @@ pub fn build_programs() -> Result<Programs> {
 }
 
 /// The processor time, user and system, of building `package` in an empty folder.
-pub fn clean_build_seconds(package: &str) -> Result<f64> {
+pub fn clean_build_seconds(package: &str, options: &[&str]) -> Result<f64> {
     let folder = tempfile::tempdir()?;
     let mut build = release_build(package);
-    build.arg("--quiet");
+    build.arg("--quiet").args(options);
     build
         .env("CARGO_TARGET_DIR", folder.path())
         .env("CARGO_BUILD_BUILD_DIR", folder.path());

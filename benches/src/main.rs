@@ -62,12 +62,14 @@ fn main() -> Result<()> {
         }
     }
     if wanted(Part::Build) {
-        for (contender, package) in [
-            (Contender::Ours, "ours-minimal"),
-            (Contender::Tuned, "rival-minimal"),
+        let tuned = ["--no-default-features", "--features=tuned"];
+        for (contender, package, options) in [
+            (Contender::Ours, "ours-minimal", &[][..]),
+            (Contender::Tuned, "rival-minimal", &tuned),
+            (Contender::Default, "rival-minimal", &[]),
         ] {
             eprintln!("building {package} from clean");
-            let seconds = cargo::clean_build_seconds(package)?;
+            let seconds = cargo::clean_build_seconds(package, options)?;
             table.add("Clean release build, CPU s", contender, seconds);
         }
     }

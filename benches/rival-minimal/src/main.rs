@@ -1,10 +1,24 @@
 //! An echo agent on the official SDK.
 
 use agent_client_protocol::v1::schema::*;
-use agent_client_protocol::{Agent, Result, Stdio, on_receive_request};
+use agent_client_protocol::{Agent, Result, on_receive_request};
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    #[cfg(not(feature = "tuned"))]
+    let transport = agent_client_protocol::Stdio::new();
+    #[cfg(feature = "tuned")]
+    let transport = {
+        use std::io::{stdin, stdout};
+        use std::os::fd::AsFd;
+        use tokio::net::unix::pipe::{Receiver, Sender};
+        use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+
+        agent_client_protocol::ByteStreams::new(
+            Sender::from_owned_fd(stdout().as_fd().try_clone_to_owned()?)?.compat_write(),
+            Receiver::from_owned_fd(stdin().as_fd().try_clone_to_owned()?)?.compat(),
+        )
+    };
     Agent
         .v1()
         .on_receive_request(
@@ -30,6 +44,7 @@ async fn main() -> Result<()> {
             },
             on_receive_request!(),
         )
-        .connect_to(Stdio::new())
-        .await
+        .connect_to(transport)
+        .await?;
+    Ok(())
 }
