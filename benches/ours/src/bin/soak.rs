@@ -107,8 +107,9 @@ async fn main() -> Result<()> {
                 agent.close().await;
             }
         }
-        // Those that were only dropped end in the background.
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        // Those that were only dropped end in the background, and the thread that surveys their
+        // trees ends within a second after them.
+        tokio::time::sleep(Duration::from_secs(2)).await;
         clients.push(Holdings::of(std::process::id())?);
     }
     report("A thousand agents: the client", &clients)
