@@ -86,7 +86,11 @@ impl Handshake {
         let Some((rule, success_passes)) = service(&call.method) else {
             return;
         };
-        if !(call.sound && call.valid && call.refusals.is_empty() && self.result.is_some()) {
+        // Asked again here, since the call may have been sent before the capabilities were known.
+        let offered = self.result.is_some()
+            && gate(&call.method)
+                .is_none_or(|(capability, _)| self.offers(judge.side, capability) == Some(true));
+        if !(call.sound && call.valid && call.refusals.is_empty() && offered) {
             return;
         }
         if answer == Err(Some(METHOD_NOT_FOUND)) {

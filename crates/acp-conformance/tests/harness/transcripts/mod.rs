@@ -120,6 +120,28 @@ fn outcome(script: &str, id: &str) -> Outcome {
 }
 
 #[test]
+fn a_call_right_behind_initialize_need_be_served_only_if_it_was_then_advertised() {
+    for (call, rule, capabilities) in [
+        ("logout", "auth.logout-works", r#"{"auth":{"logout":{}}}"#),
+        (
+            r#"session/load {S,"cwd":"/w","mcpServers":[]}"#,
+            "load.works",
+            r#"{"loadSession":true}"#,
+        ),
+    ] {
+        let refused = |capabilities| {
+            let script = format!(
+                r#"> 0 initialize {{"protocolVersion":1}} ; > 1 {call}
+                < 0 = {{"protocolVersion":1,"agentCapabilities":{capabilities}}} ; < 1 ! -32601"#
+            );
+            outcome(&script, rule)
+        };
+        assert_eq!(refused("{}"), Outcome::NotApplicable, "{rule}");
+        assert_eq!(refused(capabilities), Outcome::Fail, "{rule}");
+    }
+}
+
+#[test]
 fn a_pass_needs_evidence() {
     let plain = "init ; session ; turn";
     assert_eq!(outcome(plain, "prompt.stop-reason"), Outcome::Pass);
