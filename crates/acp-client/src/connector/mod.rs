@@ -32,7 +32,7 @@ use crate::{
 /// let agent = Connector::new(v1::Implementation::new("my-app", "1.0.0"), client)
 ///     .file_system(LocalFiles::new())
 ///     .terminals(LocalTerminals::new())
-///     .spawn(AgentEntry::new("gemini").args(["--acp"]))
+///     .spawn(AgentEntry::preset("gemini").expect("a built-in preset"))
 ///     .await?;
 /// # Ok(()) }
 /// ```
