@@ -42,7 +42,9 @@ impl fmt::Display for Closed {
 }
 
 pub(crate) fn spawn(shared: Arc<Shared>, transport: Transport, handler: Box<dyn Handler>) {
-    let Transport { input, output, tap } = transport;
+    let Transport {
+        input, output, tap, ..
+    } = transport;
     let reader = Reader::new(shared.clone(), input, tap.clone(), handler);
     let writer = tokio::spawn({
         let shared = shared.clone();

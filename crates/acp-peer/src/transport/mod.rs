@@ -13,6 +13,7 @@ use std::{fmt, io};
 use futures_core::Stream;
 use futures_sink::Sink;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
 
 use crate::panic::{contain, lock};
 
@@ -27,6 +28,9 @@ pub struct Transport {
     pub(crate) input: Input,
     pub(crate) output: Output,
     pub(crate) tap: Tap,
+    /// For a transport that resumes after a cut: why it is down, or `None` while it is up.
+    #[doc(hidden)]
+    pub outage: Option<watch::Receiver<Option<String>>>,
 }
 
 impl Transport {
@@ -45,6 +49,7 @@ impl Transport {
             input,
             output,
             tap: Tap::default(),
+            outage: None,
         })
     }
 
@@ -57,6 +62,7 @@ impl Transport {
             input: Box::pin(reader),
             output: Box::pin(writer),
             tap: Tap::default(),
+            outage: None,
         }
     }
 
