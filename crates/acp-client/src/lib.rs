@@ -67,11 +67,13 @@ mod error;
 mod events;
 mod limits;
 mod local;
-mod process;
 mod serve;
 mod session;
 
 pub use acp_peer::{Direction, Limits as PeerLimits, Transport};
+#[doc(hidden)]
+pub use acp_process::Signal;
+pub use acp_process::{Process, ProcessExit, ProcessOptions, ProcessStdin, ProcessStdout};
 pub use acp_types::{
     ErrorCode, Notification, Request, RpcError, UnknownFields, UnknownValue, UnknownVariant, v1,
 };
@@ -95,9 +97,6 @@ pub use limits::Limits;
 #[cfg(feature = "local-files")]
 pub use local::LocalFiles;
 pub use local::LocalTerminals;
-#[doc(hidden)]
-pub use process::Signal;
-pub use process::{Process, ProcessExit, ProcessOptions, ProcessStdin, ProcessStdout};
 pub use serve::client::Client;
 pub use serve::context::{Context, ContextKey};
 pub use serve::elicitation::Elicitations;

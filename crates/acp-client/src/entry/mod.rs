@@ -2,19 +2,18 @@
 
 #[cfg(feature = "agent-list")]
 mod list;
-mod resolve;
 mod saved;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "agent-list")]
 pub use list::AgentList;
-pub(crate) use resolve::resolve;
 pub use saved::EntryError;
 
 /// All that it takes to start one agent, so that supporting another is one more entry.
@@ -101,12 +100,17 @@ impl AgentEntry {
     /// [`io::ErrorKind::NotFound`] if there is no such program, and
     /// [`io::ErrorKind::PermissionDenied`] if the file cannot be run.
     pub fn to_command(&self) -> io::Result<Command> {
-        let env = self.env.iter().map(|(k, v)| (k.as_str(), v.as_str()));
-        let here = std::env::current_dir().unwrap_or_default();
-        let mut command = resolve(&self.command, env, &here)?;
-        command.args(&self.args);
-        Ok(command)
+        acp_process::resolve(Command::new(&self.command).args(&self.args).envs(&self.env))
     }
+}
+
+/// [`acp_process::resolve`] for a program that is to run in `cwd` with `env`.
+pub(crate) fn resolve<'a>(
+    program: &str,
+    env: impl Iterator<Item = (&'a str, &'a str)>,
+    cwd: &Path,
+) -> io::Result<Command> {
+    acp_process::resolve(Command::new(program).envs(env).current_dir(cwd))
 }
 
 impl<'de> Deserialize<'de> for AgentEntry {

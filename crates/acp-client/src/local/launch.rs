@@ -1,13 +1,14 @@
 //! From `terminal/create` to the command that it asks for.
 
+use std::path::Path;
 use std::process::Command;
 
+use acp_process::terminal::shell;
 use acp_types::{ErrorCode, RpcError, v1};
 
 use super::folders::locate;
 use crate::Context;
 use crate::entry::resolve;
-use crate::process::tree;
 
 pub(super) fn command(
     cx: &Context,
@@ -27,20 +28,39 @@ pub(super) fn command(
     };
 
     let env = request.env.iter().map(|v| (&*v.name, &*v.value));
-    let mut command = resolve(&request.command, env.clone(), &cwd).unwrap_or_else(|_| {
-        let mut command = if request.args.is_empty() && is_shell_line(&request.command) {
-            tree::shell(&request.command)
-        } else {
-            // It may exist inside the sandbox. If not, spawning says so.
-            Command::new(&request.command)
-        };
-        command.envs(env);
-        command
-    });
-    command.args(&request.args).current_dir(cwd);
+    let mut command = if let Some(line) = line_for_cmd(request) {
+        shell(line)
+    } else {
+        match resolve(&request.command, env.clone(), &cwd) {
+            Err(_) if request.args.is_empty() && is_shell_line(&request.command) => {
+                shell(&request.command)
+            }
+            found => {
+                // It may exist inside the sandbox. If not, spawning says so.
+                let mut command = found.unwrap_or_else(|_| Command::new(&request.command));
+                command.args(&request.args);
+                command
+            }
+        }
+    };
+    command.envs(env).current_dir(cwd);
     Ok(command)
 }
 
 fn is_shell_line(command: &str) -> bool {
     command.contains(|c: char| c.is_whitespace() || "|&;<>()$`\"'*?".contains(c))
+}
+
+/// The line in `cmd /C LINE` on Windows. As an ordinary argument it would get a backslash before
+/// each quote, which cmd does not undo.
+fn line_for_cmd(request: &v1::CreateTerminalRequest) -> Option<&str> {
+    let is_any = |word: &str, of: &[&str]| of.iter().any(|it| it.eq_ignore_ascii_case(word));
+    let [switches @ .., run, line] = request.args.as_slice() else {
+        return None;
+    };
+    let program = Path::new(&request.command).file_name()?.to_str()?;
+    let is_cmd = cfg!(windows) && is_any(program, &["cmd", "cmd.exe"]);
+    // These switches change nothing in how `shell` runs a line.
+    let is_plain = switches.iter().all(|it| is_any(it, &["/d", "/s", "/q"]));
+    (is_cmd && is_plain && is_any(run, &["/c"])).then_some(line)
 }

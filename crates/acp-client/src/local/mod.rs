@@ -4,7 +4,6 @@
 mod files;
 mod folders;
 mod launch;
-mod terminal;
 mod terminals;
 
 #[cfg(feature = "local-files")]

@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use acp_process::terminal::{Listener, Status, Terminal};
 use acp_types::{ErrorCode, RpcError, v1};
 use async_trait::async_trait;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::launch;
-use super::terminal::{Output, Terminal};
-use crate::process::TextTail;
 use crate::{Context, ContextKey, Terminals};
 
 type Sandbox = Box<dyn Fn(&Context, Command) -> io::Result<Command> + Send + Sync>;
@@ -29,7 +28,8 @@ type Table = HashMap<(ContextKey, v1::TerminalId), Terminal>;
 ///
 /// `command` is a program, found as a shell would find it, and `args` reach it untouched. Some
 /// agents put a whole shell line in `command`. So if there are no `args`, no program has that very
-/// name, and it holds a space or shell punctuation, `/bin/sh -c` runs it (`cmd /c` on Windows).
+/// name, and it holds a space or shell punctuation, a shell runs it: the user's `SHELL` if
+/// that is POSIX-like, such as bash or zsh, or else `/bin/sh`, and `cmd /c` on Windows.
 ///
 /// A command gets no input and no terminal, not even the app's: on Unix it leads a session of its
 /// own, so a password prompt on `/dev/tty` fails. Its stdout and stderr are captured as one. Its
@@ -55,7 +55,6 @@ type Table = HashMap<(ContextKey, v1::TerminalId), Terminal>;
 /// ```
 pub struct LocalTerminals {
     table: Mutex<Table>,
-    created: AtomicU64,
     slots: Arc<Semaphore>,
     max_terminals: u16,
     max_output: usize,
@@ -68,7 +67,6 @@ impl LocalTerminals {
     pub fn new() -> Self {
         Self {
             table: Mutex::default(),
-            created: AtomicU64::new(0),
             slots: Arc::new(Semaphore::new(0)),
             max_terminals: 0,
             max_output: 4 * 1024 * 1024,
@@ -98,8 +96,7 @@ impl LocalTerminals {
     /// whose text the agent gets.
     ///
     /// The command comes with its program, arguments, the agent's variables and its working
-    /// directory. A new command inherits none of these, so carry over what it needs. Do not give
-    /// it a process group: it could then not start a session.
+    /// directory. A new command inherits none of these, so carry over what it needs.
     #[must_use]
     pub fn sandbox(
         mut self,
@@ -145,16 +142,37 @@ impl LocalTerminals {
         let terminal = table.get_mut(&(cx.key(), id)).ok_or_else(unknown)?;
         Ok(action(terminal))
     }
+}
 
-    fn listener(&self, cx: &Context, id: &v1::TerminalId) -> Box<dyn Fn(&str) + Send + Sync> {
-        let (listener, cx, id) = (self.on_output.clone(), cx.clone(), id.clone());
-        Box::new(move |text| {
-            if let Some(listener) = &listener {
-                // A fault in the app's display must not take the command with it.
-                let _ = catch_unwind(AssertUnwindSafe(|| listener(&cx, &id, text)));
-            }
-        })
+/// Passes on to the app what one terminal does.
+struct Watcher {
+    cx: Context,
+    id: v1::TerminalId,
+    on_output: Option<OutputListener>,
+    /// Free once the terminal is released and its tree has gone.
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Listener for Watcher {
+    fn output(&self, text: &str) {
+        if let Some(listener) = &self.on_output {
+            // A fault in the app's display must not take the command with it.
+            let _ = catch_unwind(AssertUnwindSafe(|| listener(&self.cx, &self.id, text)));
+        }
     }
+
+    fn exited(&self, _status: &Status) {}
+}
+
+/// Random, since a conversation that names a terminal can be saved and outlive the app.
+fn fresh_id() -> v1::TerminalId {
+    v1::TerminalId::new(format!("terminal-{:016x}", RandomState::new().hash_one(())))
+}
+
+fn exit_status(status: Status) -> v1::TerminalExitStatus {
+    let mut wire = v1::TerminalExitStatus::new();
+    (wire.exit_code, wire.signal) = (status.code, status.signal);
+    wire
 }
 
 fn unknown() -> RpcError {
@@ -188,16 +206,16 @@ impl Terminals for LocalTerminals {
             command = wrap(&cx, command).map_err(not_started)?;
         }
 
-        let number = self.created.fetch_add(1, Ordering::Relaxed) + 1;
-        let id = v1::TerminalId::new(format!("terminal-{number}"));
+        let id = fresh_id();
         let wanted = request.output_byte_limit.and_then(|n| n.try_into().ok());
         let limit = self.max_output.min(wanted.unwrap_or(usize::MAX));
-        let output = Output {
-            tail: Mutex::new(TextTail::new(limit)),
-            listener: self.listener(&cx, &id),
+        let watcher = Watcher {
+            cx: cx.clone(),
+            id: id.clone(),
+            on_output: self.on_output.clone(),
             _slot: slot,
         };
-        let terminal = Terminal::spawn(command, output).map_err(not_started)?;
+        let terminal = Terminal::spawn(command, limit, watcher).map_err(not_started)?;
 
         // Under the lock, either this sees the session's end or `session_ended` sees the terminal.
         let mut table = self.lock();
@@ -214,7 +232,14 @@ impl Terminals for LocalTerminals {
         cx: Context,
         request: v1::TerminalOutputRequest,
     ) -> Result<v1::TerminalOutputResponse, RpcError> {
-        self.with(&cx, request.terminal_id, |terminal| terminal.output())
+        self.with(&cx, request.terminal_id, |terminal| {
+            // The status is read first: once there is one, the output is complete.
+            let status = terminal.status();
+            let (text, truncated) = terminal.output();
+            let mut response = v1::TerminalOutputResponse::new(text, truncated);
+            response.exit_status = status.map(exit_status);
+            response
+        })
     }
 
     async fn wait_for_terminal_exit(
@@ -223,7 +248,7 @@ impl Terminals for LocalTerminals {
         request: v1::WaitForTerminalExitRequest,
     ) -> Result<v1::WaitForTerminalExitResponse, RpcError> {
         let exited = self.with(&cx, request.terminal_id, |terminal| terminal.exited())?;
-        Ok(exited.await.into())
+        Ok(exit_status(exited.await).into())
     }
 
     async fn kill_terminal(

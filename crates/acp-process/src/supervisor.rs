@@ -1,4 +1,4 @@
-//! The task that reaps one agent and ends its tree.
+//! The task that reaps one process and ends its tree.
 //!
 //! If the task is dropped with its runtime, the [`Tree`] hands the job to its watchdog.
 
@@ -10,10 +10,10 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
-use super::ProcessExit;
-use super::pipes::StdinCloser;
-use super::stderr::StderrTail;
-use super::tree::{self, Tree};
+use crate::exit::ProcessExit;
+use crate::pipes::StdinCloser;
+use crate::stderr::StderrTail;
+use crate::tree::{self, Tree};
 
 /// What the handle wants. It only ever moves down this list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +84,7 @@ impl Supervisor {
                 };
                 tree.follow_until(ending).await;
                 // Once the process has gone, nothing leads to the groups that its children made.
-                tree.survey();
+                tree.survey().await;
                 stdin.close();
                 tree.follow_until(timeout(grace, reaped(&progress))).await;
                 tree.terminate().await;

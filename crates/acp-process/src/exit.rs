@@ -5,9 +5,9 @@ use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 
-use super::tree;
+use crate::tree;
 
-/// A signal for [`Process::signal`](super::Process::signal).
+/// A signal for [`Process::signal`](crate::Process::signal).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Signal {

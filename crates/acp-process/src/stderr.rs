@@ -1,14 +1,14 @@
-//! Draining stderr, so that no amount of logging stalls the agent or fills the app's memory.
+//! Draining stderr, so that no amount of logging stalls the child or fills the app's memory.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 
-use super::text_tail::whole_characters;
-use super::{OutputPipe, TextTail};
+use crate::pipes::OutputPipe;
+use crate::text_tail::{TextTail, whole_characters};
 
 const TAIL_BYTES: usize = 8 * 1024;
 const LINE_BYTES: usize = 64 * 1024;
@@ -24,7 +24,7 @@ impl StderrTail {
     }
 
     fn lock(&self) -> MutexGuard<'_, TextTail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }
 
@@ -88,7 +88,7 @@ impl Lines {
 
     fn report(&self, line: &[u8]) {
         let line = String::from_utf8_lossy(line);
-        // Unwinding would close the pipe, and the agent would die of its next log line.
+        // Unwinding would close the pipe, and the child would die of its next log line.
         let _ = catch_unwind(AssertUnwindSafe(|| (self.listener)(&line)));
     }
 }

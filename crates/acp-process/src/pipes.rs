@@ -2,16 +2,16 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::oneshot;
 
-use super::tree::{self, Pipe};
+use crate::tree::{self, Pipe};
 
-/// The input of an [`Process`](super::Process).
+/// The input of a [`Process`](crate::Process).
 ///
 /// Dropping it or shutting it down gives the process EOF. Once the process has exited or is being
 /// ended, writes fail with [`io::ErrorKind::BrokenPipe`], also those that were waiting for room.
@@ -40,7 +40,7 @@ impl StdinCloser {
     }
 
     fn lock(&self) -> MutexGuard<'_, StdinState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }
 
@@ -101,7 +101,7 @@ impl Drop for ProcessStdin {
     }
 }
 
-/// The output of an [`Process`](super::Process).
+/// The output of a [`Process`](crate::Process).
 ///
 /// It ends once the process has exited and all that it wrote has been read, even if a descendant
 /// still holds the pipe. Once it is dropped, further output is discarded, so that a process which

@@ -1,11 +1,4 @@
-//! Child processes that never outlive the app.
-
-mod exit;
-mod pipes;
-mod stderr;
-mod supervisor;
-mod text_tail;
-pub(crate) mod tree;
+//! The handle to a program with which the app talks through pipes.
 
 use std::fmt;
 use std::io;
@@ -15,15 +8,13 @@ use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
 
-pub use exit::{ProcessExit, Signal};
-pub(crate) use pipes::OutputPipe;
-pub use pipes::{ProcessStdin, ProcessStdout};
-use stderr::{LineListener, StderrTail};
-use supervisor::{Order, Progress, Supervisor};
-pub(crate) use text_tail::TextTail;
-use tree::{Tree, Tty};
+use crate::exit::{ProcessExit, Signal};
+use crate::pipes::{OutputPipe, ProcessStdin, ProcessStdout};
+use crate::stderr::{self, LineListener, StderrTail};
+use crate::supervisor::{Order, Progress, Supervisor};
+use crate::tree::{self, Tree};
 
-/// How an [`Process`] is watched and ended.
+/// How a [`Process`] is watched and ended.
 #[derive(Clone)]
 pub struct ProcessOptions {
     grace: Duration,
@@ -39,7 +30,7 @@ impl ProcessOptions {
         }
     }
 
-    /// Sets how long the agent has to save and exit once its input has closed.
+    /// Sets how long the program has to save and exit once its input has closed.
     ///
     /// An agent that exits sooner costs only the time that it took.
     #[must_use]
@@ -48,10 +39,10 @@ impl ProcessOptions {
         self
     }
 
-    /// Calls `listener` with each line of the agent's stderr, without its line ending.
+    /// Calls `listener` with each line of the program's stderr, without its line ending.
     ///
     /// A line longer than 64 KiB comes in pieces. The listener runs on the runtime, so it must not
-    /// block. The text is the agent's own: it may hold secrets and terminal control sequences.
+    /// block. The text is the program's own: it may hold secrets and terminal control sequences.
     #[must_use]
     pub fn on_stderr(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_stderr = Some(Arc::new(listener));
@@ -79,6 +70,9 @@ impl fmt::Debug for ProcessOptions {
 /// program itself exits. If the app goes first, by a panic, Ctrl-C or `kill -9`, a small `/bin/sh`
 /// watchdog ends the tree by the same steps. On Windows a job object ends it, with no grace.
 ///
+/// The program has no terminal, not even the app's, so a password prompt on `/dev/tty` fails at
+/// once. In the background of the app's terminal, that prompt would stop the tree for good.
+///
 /// On Unix the tree is the program's process group. On Linux it also takes in any group that a
 /// descendant has made: one thread, shared by all trees, looks for them every second. A daemon
 /// that leaves both its group and its parent between two looks survives. So does a process that
@@ -89,7 +83,7 @@ impl fmt::Debug for ProcessOptions {
 /// # #[cfg(unix)]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> std::io::Result<()> {
-/// use acp_client::{Process, ProcessOptions};
+/// use acp_process::{Process, ProcessOptions};
 /// use tokio::io::{AsyncReadExt, AsyncWriteExt};
 ///
 /// let mut cat = std::process::Command::new("cat");
@@ -114,6 +108,8 @@ pub struct Process {
 impl Process {
     /// Starts `command` with pipes in place of its three standard streams. It can be spawned again.
     ///
+    /// On Windows a name such as `npx` also finds its `.cmd` or `.bat` launcher.
+    ///
     /// # Errors
     ///
     /// [`io::ErrorKind::NotFound`] if there is no such command, [`io::ErrorKind::NotADirectory`]
@@ -126,11 +122,13 @@ impl Process {
         command: &mut Command,
         options: ProcessOptions,
     ) -> io::Result<(Self, ProcessStdin, ProcessStdout)> {
+        let mut launcher = tree::launcher(command);
+        let command = launcher.as_mut().unwrap_or(command);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let (mut child, tree) = Tree::spawn(command, options.grace, Tty::Inherit)?;
+        let (mut child, tree) = Tree::spawn(command, options.grace)?;
         let (Some(id), Some(stdin), Some(stdout), Some(stderr)) = (
             child.id(),
             child.stdin.take(),

@@ -7,6 +7,7 @@ use std::io;
 pub(crate) use std::os::fd::AsFd as Pipe;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use tokio::process::{Child, ChildStdout};
 use tokio::time::sleep;
 
 use super::census::Census;
+use super::rounds;
 use super::watchdog::Watchdog;
-use super::{Tty, rounds};
-use crate::process::Signal;
+use crate::exit::Signal;
 
 /// From `SIGTERM` to `SIGKILL`, and from `SIGKILL` to giving up on a process stuck in the kernel.
 const SIGNAL_GRACE: Duration = Duration::from_secs(2);
@@ -31,28 +32,22 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn start(
-        command: &mut Command,
-        grace: Duration,
-        tty: Tty,
-    ) -> io::Result<(Child, Self)> {
-        // Either way the root leads a new group, which has the root's id.
-        match tty {
-            Tty::Inherit => {
-                command.process_group(0);
-            }
-            // Only the hook is borrowed, since tokio has to do the spawning.
-            Tty::Detach => {
-                ProcessSession.pre_spawn(command, &CommandWrap::from(Command::new("")))?
-            }
+    pub(super) fn start(command: &mut Command, grace: Duration) -> io::Result<(Child, Self)> {
+        // The root leads a new session, and so a new group with the root's id. One that already
+        // leads a group cannot, so a group that the caller has asked for is overridden. Our own
+        // group reads as 0 if its leader is outside our PID namespace.
+        if let own_group @ 1.. = nix::unistd::getpgrp().as_raw() {
+            command.process_group(own_group);
         }
+        // Only the hook is borrowed, since tokio has to do the spawning.
+        ProcessSession.pre_spawn(command, &CommandWrap::from(Command::new("")))?;
         // The watchdog comes first, to leave only one write between the spawn and being covered.
-        let watchdog = Watchdog::spawn(grace, SIGNAL_GRACE)
+        let watchdog = Watchdog::spawn("/bin/sh".as_ref(), grace, SIGNAL_GRACE)
             .inspect_err(|error| {
                 tracing::warn!(%error, "no watchdog: a child may outlive a crash of this process");
             })
             .ok();
-        let child = super::spawn_borrowed(command)?;
+        let child = super::lend(command, tokio::process::Command::spawn)?;
         let mut tree = Self {
             groups: Vec::new(),
             watchdog,
@@ -62,13 +57,17 @@ impl Tree {
     }
 
     /// Forgets the groups that have emptied, and takes in those that descendants have made.
-    pub(crate) fn survey(&mut self) {
-        let mut groups = self.groups.clone();
-        groups.retain(|&group| process::test_kill_process_group(group).is_ok());
+    pub(crate) async fn survey(&mut self) {
+        let mut groups = self.living_groups();
         if !groups.is_empty() {
-            Census::take().correct(&mut groups);
+            rounds::with_fresh(|census| census.correct(&mut groups)).await;
         }
         self.set_groups(groups);
+    }
+
+    fn living_groups(&self) -> Vec<Pid> {
+        let lives = |group: &Pid| process::test_kill_process_group(*group).is_ok();
+        self.groups.iter().copied().filter(lives).collect()
     }
 
     /// Keeps up with the tree while `event` is awaited. Once a descendant's parent has gone,
@@ -83,7 +82,7 @@ impl Tree {
 
     /// Resolves when the tree has ended by itself.
     pub(crate) async fn vacated(&mut self) {
-        self.survey();
+        self.survey().await;
         self.follow(<[Pid]>::is_empty).await;
     }
 
@@ -94,7 +93,7 @@ impl Tree {
                 return std::future::pending().await;
             }
             let mut groups = self.groups.clone();
-            rounds.borrow_and_update().correct(&mut groups);
+            rounds.borrow_and_update().census.correct(&mut groups);
             // A group that refuses signals now, as under `sudo`, may take them again later.
             groups.retain(|&group| process::test_kill_process_group(group) != Err(Errno::SRCH));
             self.set_groups(groups);
@@ -103,7 +102,7 @@ impl Tree {
 
     /// Asks whatever still runs to end, and gives it a moment.
     pub(crate) async fn terminate(&mut self) {
-        self.survey();
+        self.survey().await;
         self.signal(Sig::TERM);
         // A stopped process handles no signal until it is continued.
         self.signal(Sig::CONT);
@@ -111,7 +110,7 @@ impl Tree {
     }
 
     pub(crate) async fn kill(mut self) {
-        self.survey();
+        self.survey().await;
         self.await_end(|tree| tree.signal(Sig::KILL)).await;
         if let Some(watchdog) = self.watchdog.take() {
             watchdog.dismiss().await;
@@ -126,7 +125,7 @@ impl Tree {
             let pause = waited.clamp(Duration::from_millis(2), Duration::from_millis(100));
             sleep(pause).await;
             waited += pause;
-            self.survey();
+            self.survey().await;
         }
     }
 
@@ -150,7 +149,11 @@ impl Tree {
 impl Drop for Tree {
     fn drop(&mut self) {
         // A watchdog sees its pipe close and takes over, so it needs the latest groups.
-        self.survey();
+        let mut groups = self.living_groups();
+        if !groups.is_empty() {
+            Census::take().correct(&mut groups);
+        }
+        self.set_groups(groups);
         if self.watchdog.is_none() {
             self.signal(Sig::KILL);
         }
@@ -159,6 +162,11 @@ impl Drop for Tree {
 
 fn pid(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok()?)
+}
+
+/// A script needs no launcher here.
+pub(crate) fn launcher(_command: &mut Command) -> Option<Command> {
+    None
 }
 
 pub(crate) fn signal_process(id: u32, signal: Signal) -> io::Result<()> {
@@ -211,9 +219,15 @@ pub(crate) fn async_pipe(pipe: io::PipeReader) -> io::Result<ChildStdout> {
     ChildStdout::from_std(OwnedFd::from(pipe).into())
 }
 
-/// A command that has the system's shell run `line`.
+/// Shells that take a line written for `sh`, which fish, nushell and csh do not.
+const POSIX_SHELLS: [&str; 8] = ["ash", "bash", "dash", "ksh", "mksh", "sh", "yash", "zsh"];
+
+/// A command that has the user's shell run `line`, or else `/bin/sh`.
 pub(crate) fn shell(line: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
+    let own = std::env::var_os("SHELL").map(PathBuf::from).filter(|path| {
+        path.is_absolute() && POSIX_SHELLS.iter().any(|name| path.ends_with(name)) && path.is_file()
+    });
+    let mut command = Command::new(own.unwrap_or_else(|| "/bin/sh".into()));
     command.arg("-c").arg(line);
     command
 }

@@ -11,7 +11,6 @@ mod watchdog;
 #[cfg(windows)]
 mod windows;
 
-use std::ffi::OsStr;
 use std::io;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -20,6 +19,7 @@ use tokio::process::Child;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::resolve::command_not_found;
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]
@@ -28,30 +28,18 @@ pub(crate) use windows::*;
 /// How long a root has to exit once its tree has been ended.
 const REAP_PATIENCE: Duration = Duration::from_secs(2);
 
-/// What a tree has of the app's controlling terminal. On Windows it never has the app's console.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Tty {
-    Inherit,
-    /// A prompt on `/dev/tty` fails at once, where it would stop a background process for good.
-    Detach,
-}
-
 impl Tree {
     /// Starts `command` as the root of a new tree. The caller reaps the child.
     ///
     /// If the tree is dropped before [`Tree::kill`], it is ended after `grace` all the same.
-    pub(crate) fn spawn(
-        command: &mut Command,
-        grace: Duration,
-        tty: Tty,
-    ) -> io::Result<(Child, Self)> {
+    pub(crate) fn spawn(command: &mut Command, grace: Duration) -> io::Result<(Child, Self)> {
         // The system reports a missing folder as it does a missing program.
         if let Some(folder) = command.get_current_dir().filter(|folder| !folder.is_dir()) {
             let message = format!("the working directory {folder:?} does not exist");
             return Err(io::Error::new(io::ErrorKind::NotADirectory, message));
         }
         let program = command.get_program().to_owned();
-        Self::start(command, grace, tty).map_err(|error| match error.kind() {
+        Self::start(command, grace).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => command_not_found(&program),
             kind => io::Error::new(kind, format!("cannot start {program:?}: {error}")),
         })
@@ -79,19 +67,9 @@ pub(crate) async fn reap(mut root: Child, tree_ended: oneshot::Receiver<()>) -> 
 }
 
 /// tokio spawns only a command that it owns, and a restart needs this one again.
-fn spawn_borrowed(command: &mut Command) -> io::Result<Child> {
+fn lend<T>(command: &mut Command, spawn: impl FnOnce(&mut tokio::process::Command) -> T) -> T {
     let mut owned = tokio::process::Command::from(std::mem::replace(command, Command::new("")));
-    let child = owned.spawn();
+    let spawned = spawn(&mut owned);
     *command = owned.into_std();
-    child
-}
-
-pub(crate) fn command_not_found(program: &OsStr) -> io::Error {
-    let next_step = if program.to_string_lossy().contains(" -") {
-        "give the program alone as the command, and its arguments apart"
-    } else {
-        "install it, or give its full path"
-    };
-    let message = format!("command {program:?} was not found; {next_step}");
-    io::Error::new(io::ErrorKind::NotFound, message)
+    spawned
 }

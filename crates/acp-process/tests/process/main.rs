@@ -1,0 +1,4 @@
+//! Supervision, through the public API.
+
+#[cfg(unix)]
+mod unix;
