@@ -50,6 +50,8 @@ mod wire;
 mod error;
 mod method;
 mod patch;
+#[doc(hidden)]
+pub mod sharing;
 mod unknown;
 pub mod v1;
 mod version;
