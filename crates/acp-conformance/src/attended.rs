@@ -1,8 +1,9 @@
 //! What the commands of both suites need of the person who runs them: flags, progress and Ctrl-C.
 
+use std::io::Write;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// The status that shells give to a program ended by Ctrl-C.
 pub(crate) const INTERRUPTED: u8 = 130;
@@ -43,10 +44,32 @@ pub(crate) fn interruption() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Progress on stderr, drawn only when that is a terminal.
-pub(crate) fn progress_bar(probes: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed:>3} {wide_msg}");
-    let bar = ProgressBar::new(probes as u64).with_style(style.expect("the template is valid"));
-    bar.enable_steady_tick(Duration::from_millis(120));
-    bar
+/// Progress on stderr: a bar on a terminal, and in a log one line for each probe.
+pub(crate) struct Progress {
+    bar: ProgressBar,
+}
+
+impl Progress {
+    pub(crate) fn new(probes: usize) -> Self {
+        let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed:>3} {wide_msg}");
+        let bar = ProgressBar::new(probes as u64)
+            .with_style(style.expect("the template is valid"))
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self { bar }
+    }
+
+    /// The next probe starts.
+    pub(crate) fn probing(&self, name: &str) {
+        self.bar.set_message(name.to_owned());
+        self.bar.inc(1);
+        if self.bar.is_hidden() {
+            let (number, total) = (self.bar.position(), self.bar.length().unwrap_or_default());
+            let seconds = self.bar.elapsed().as_secs_f64();
+            // A log that nobody reads any more is no reason to stop the run.
+            let _ = writeln!(std::io::stderr(), "[{number}/{total}] {name} (at {seconds:.1} s)");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! One line of a connection, and the side that sent it.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,8 @@ pub struct Frame {
     time: Option<Timestamp>,
     text: Arc<str>,
     size: usize,
-    label: Option<Arc<str>>,
+    /// All of a line that is longer than `text`, for as long as something else keeps it.
+    whole: Weak<String>,
     blamed: bool,
 }
 
@@ -77,7 +78,7 @@ impl Frame {
             time,
             text: String::from_utf8_lossy(&bytes[..end]).into(),
             size: bytes.len(),
-            label: None,
+            whole: Weak::new(),
             blamed: false,
         }
     }
@@ -111,13 +112,17 @@ impl Frame {
         self.time
     }
 
-    /// What kind of message this is. Only the frames of a timeline have a label.
-    pub(crate) fn label(&self) -> &str {
-        self.label.as_deref().unwrap_or_default()
+    /// Whether the line is longer than [`Self::text`].
+    pub(crate) fn is_cut(&self) -> bool {
+        self.size > KEPT_BYTES
     }
 
-    pub(crate) fn with_label(mut self, label: &str) -> Self {
-        self.label = Some(label.into());
+    pub(crate) fn whole(&self) -> Option<Arc<String>> {
+        self.whole.upgrade()
+    }
+
+    pub(crate) fn with_whole(mut self, whole: &Arc<String>) -> Self {
+        self.whole = Arc::downgrade(whole);
         self
     }
 

@@ -7,8 +7,6 @@ use std::{
     time::Duration,
 };
 
-use indicatif::ProgressBar;
-
 use super::{
     driver::{Driver, Progress},
     suite::{self, Settings},
@@ -16,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Report, Result, Side,
-    attended::{INTERRUPTED, interruption, progress_bar, seconds, variable},
+    attended::{self, interruption, seconds, variable},
     report::{ReportArgs, Rerun, Subject},
 };
 
@@ -180,18 +178,17 @@ async fn test(
     let interrupted =
         interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
     let mut driver = Driver::new(target, settings, reporting.criteria())?;
-    let mut bar = Bar(ProgressBar::hidden());
+    let mut bar = Bar(None);
     let outcome = tokio::select! {
         outcome = driver.run(&mut bar) => Some(outcome),
         () = interrupted => None,
     };
-    let (command, ledger) = driver.finish().await;
-    bar.0.finish_and_clear();
-    let Some(outcome) = outcome else {
-        eprintln!("Interrupted: the agent was ended, and there is no verdict.");
-        return Ok(INTERRUPTED.into());
-    };
-    outcome?;
+    let (command, mut ledger) = driver.finish().await;
+    drop(bar);
+    match outcome {
+        Some(outcome) => outcome?,
+        None => ledger.interrupt(),
+    }
     let subject = Subject {
         name: name.map_or(command, str::to_owned),
         side: Some(Side::Agent),
@@ -201,16 +198,17 @@ async fn test(
     reporting.finish(report)
 }
 
-struct Bar(ProgressBar);
+struct Bar(Option<attended::Progress>);
 
 impl Progress for Bar {
     fn planned(&mut self, probes: usize, prompts: usize) {
         eprintln!("Running {probes} probes, with at most {prompts} prompts.");
-        self.0 = progress_bar(probes);
+        self.0 = Some(attended::Progress::new(probes));
     }
 
     fn probing(&mut self, name: &str) {
-        self.0.set_message(name.to_owned());
-        self.0.inc(1);
+        if let Some(progress) = &self.0 {
+            progress.probing(name);
+        }
     }
 }

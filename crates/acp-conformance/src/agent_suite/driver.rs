@@ -54,6 +54,7 @@ impl Driver {
         progress.planned(self.plan.len(), self.prompts);
         for (index, probe) in self.plan.clone().into_iter().enumerate() {
             progress.probing(probe.name);
+            self.run.ledger.begin_probe(probe.name, probe.rules);
             let (reason, aborts) = match self.attempt(probe, index == 0).await {
                 Ok(()) => (None, false),
                 Err(Halt::Fatal(error)) => return Err(error),

@@ -4,10 +4,11 @@ mod check;
 mod rules;
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::report::printable;
+use crate::report::{inert, printable};
 use crate::{Error, Result, agent_suite, client_suite, fixtures, mock, record, replay};
 
 const EXIT_STATUSES: &str = "Exit status: 0 conformant, 1 nonconformant, 2 bad usage or a target that cannot start, 3 inconclusive.";
@@ -40,9 +41,16 @@ pub fn main() -> ExitCode {
         let style = anstyle::AnsiColor::Red.on_default().bold();
         let message = error.to_string();
         let lines: Vec<_> = message.lines().map(printable).collect();
-        anstream::eprintln!("{style}error{style:#}: {}", lines.join("\n  "));
+        anstream::eprintln!("{style}error{style:#}: {}", inert(&lines.join("\n  ")));
         ExitCode::from(2)
     })
+}
+
+/// Whether the subcommand has the flag `--{flag}`.
+pub(crate) fn has_flag(subcommand: &str, flag: &str) -> bool {
+    static COMMAND: LazyLock<clap::Command> = LazyLock::new(Command::command);
+    let subcommand = COMMAND.find_subcommand(subcommand);
+    subcommand.is_some_and(|found| found.get_arguments().any(|arg| arg.get_long() == Some(flag)))
 }
 
 fn run(command: Command) -> Result<ExitCode> {

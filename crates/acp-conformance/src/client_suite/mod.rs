@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use acp_client::Signal;
 
-use crate::attended::{self, INTERRUPTED, seconds, variable};
+use crate::attended::{self, seconds, variable};
 use crate::report::{ReportArgs, Rerun, Subject};
 use crate::{Error, Report, Result, Side, fixtures};
 pub(crate) use probes::COVERAGE;
@@ -103,18 +103,15 @@ async fn test(args: Args) -> Result<ExitCode> {
 
     let interrupted =
         attended::interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
-    let progress = attended::progress_bar(0);
     let outcome = tokio::select! {
-        outcome = suite.test(&progress) => Some(outcome),
+        outcome = suite.test() => Some(outcome),
         () = interrupted => None,
     };
     suite.close_run().await;
-    progress.finish_and_clear();
-    let Some(outcome) = outcome else {
-        eprintln!("Interrupted: the client was ended, and there is no verdict.");
-        return Ok(INTERRUPTED.into());
-    };
-    outcome?;
+    match outcome {
+        Some(outcome) => outcome?,
+        None => suite.ledger.interrupt(),
+    }
 
     suite
         .ledger

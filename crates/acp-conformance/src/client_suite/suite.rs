@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use acp_client::Signal;
-use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::persona::Persona;
@@ -15,6 +14,7 @@ use super::probes::{self, PROBES, Probe};
 use super::run::{Event, Run};
 use super::target::Target;
 use super::trial::Control;
+use crate::attended::Progress;
 use crate::fixtures::Fixture;
 use crate::live::Stop;
 use crate::report::{Criteria, Ledger};
@@ -105,28 +105,26 @@ impl Suite {
             habits: Habits::default(),
             ledger: Ledger::default(),
             run: None,
-            probe: "plain turn",
+            probe: "",
             runs: HashMap::new(),
         }
     }
 
-    pub(super) async fn test(&mut self, progress: &ProgressBar) -> Result<()> {
+    pub(super) async fn test(&mut self) -> Result<()> {
         let probes = self.selected();
-        progress.set_length(probes.len() as u64 + 1);
-        progress.set_message(self.probe);
+        let progress = Progress::new(probes.len() + 2);
+        self.begin(&progress, "plain turn", &["init.first"]);
         if !probes::baseline::plain_turn(self).await? {
             return Ok(());
         }
-        self.probe = "control";
+        self.begin(&progress, "control", &["rpc.answer"]);
         if let Err(Halt(reason)) = probes::baseline::control(self).await {
             self.ledger
                 .inconclusive(format!("the probes did not run: {reason}"));
             return Ok(());
         }
         for probe in probes {
-            progress.inc(1);
-            progress.set_message(probe.name);
-            self.probe = probe.name;
+            self.begin(&progress, probe.name, probe.rules);
             if probe.gate.is_empty()
                 || probe
                     .gate
@@ -146,6 +144,12 @@ impl Suite {
             }
         }
         Ok(())
+    }
+
+    fn begin(&mut self, progress: &Progress, probe: &'static str, rules: &'static [&'static str]) {
+        self.probe = probe;
+        self.ledger.begin_probe(probe, rules);
+        progress.probing(probe);
     }
 
     async fn attempt(&mut self, probe: &Probe) {

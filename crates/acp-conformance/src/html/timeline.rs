@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use maud::{Markup, PreEscaped, html};
 use serde::Serialize;
 
-use crate::report::Timeline;
+use crate::report::{Moment, Timeline};
 use crate::{Frame, Report, Side};
 
 /// The frames' texts share this many bytes, so that a page opens promptly however many there are.
@@ -43,7 +43,7 @@ impl<'a> Section<'a> {
         let timelines: Vec<_> = report
             .timelines()
             .iter()
-            .filter(|timeline| !timeline.frames.is_empty())
+            .filter(|timeline| !timeline.moments.is_empty())
             .collect();
         let by_source = timelines
             .iter()
@@ -70,8 +70,8 @@ impl<'a> Section<'a> {
     fn connection_of(&self, frame: &Frame) -> Option<usize> {
         let index = *self.by_source.get(frame.source())?;
         self.timelines[index]
-            .frames
-            .binary_search_by_key(&frame.line(), Frame::line)
+            .moments
+            .binary_search_by_key(&frame.line(), |moment| moment.frame.line())
             .is_ok()
             .then_some(index)
     }
@@ -94,8 +94,8 @@ impl<'a> Section<'a> {
     }
 
     fn connections(&self) -> Vec<Connection<'a>> {
-        let frames = || self.timelines.iter().flat_map(|timeline| &timeline.frames);
-        let fits = frames().map(|frame| frame.text().len()).sum::<usize>() <= TEXT_BUDGET;
+        let frames = || self.timelines.iter().flat_map(|timeline| &timeline.moments);
+        let fits = frames().map(Moment::text).map(str::len).sum::<usize>() <= TEXT_BUDGET;
         let share = if fits {
             usize::MAX
         } else {
@@ -130,9 +130,9 @@ impl<'a> Section<'a> {
 }
 
 fn connection(timeline: &Timeline, share: usize) -> Connection<'_> {
-    let start = timeline.frames.iter().find_map(Frame::time);
-    let rows = timeline.frames.iter().map(|frame| {
-        let text = frame.text();
+    let start = timeline.moments.iter().find_map(|moment| moment.frame.time());
+    let rows = timeline.moments.iter().map(|moment| {
+        let (frame, text) = (&moment.frame, moment.text());
         let end = (0..=share.min(text.len()))
             .rfind(|end| text.is_char_boundary(*end))
             .unwrap_or(0);
@@ -143,7 +143,7 @@ fn connection(timeline: &Timeline, share: usize) -> Connection<'_> {
         (
             frame.line(),
             u8::from(frame.side() == Side::Agent),
-            frame.label(),
+            &*moment.label,
             elapsed,
             frame.size().saturating_sub(end),
             &text[..end],

@@ -45,7 +45,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::report::{Criteria, Ledger, TIMELINE_FRAMES, Timeline};
+use crate::report::{Criteria, FrameLog, Ledger};
 use crate::{Frame, Outcome, Side};
 use calls::BySide;
 use connection::Connection;
@@ -151,12 +151,11 @@ pub(crate) struct Seen {
 /// Judges one connection.
 #[derive(Debug)]
 pub(crate) struct Monitor {
-    source: Arc<str>,
+    log: FrameLog,
     line: u64,
     findings: Findings,
     framing: BySide<Framing>,
     connection: Connection,
-    timeline: Option<Timeline>,
 }
 
 impl Monitor {
@@ -166,14 +165,8 @@ impl Monitor {
         source: impl Into<Arc<str>>,
         judged: Option<Side>,
     ) -> Self {
-        let source = source.into();
         Self {
-            timeline: criteria.timeline.then(|| Timeline {
-                source: Arc::clone(&source),
-                frames: Vec::new(),
-                omitted: 0,
-            }),
-            source,
+            log: FrameLog::new(source.into(), criteria.timeline),
             line: 0,
             findings: Findings::new(judged),
             framing: BySide::default(),
@@ -195,21 +188,13 @@ impl Monitor {
         time: Option<Timestamp>,
     ) -> Seen {
         self.line = number;
-        let mut frame = Frame::new(Arc::clone(&self.source), number, from, time, line);
+        let mut frame = self.log.frame(number, from, time, line);
         let mut judge = self.findings.about(&frame);
         let mut read = self.framing[from].read(&mut judge, line);
         read.value.iter_mut().for_each(json::unify_integers);
-        if let Some(timeline) = &mut self.timeline {
-            if timeline.frames.len() < TIMELINE_FRAMES {
-                timeline.frames.push(
-                    frame
-                        .clone()
-                        .with_label(&self.connection.label(from, read.value.as_ref())),
-                );
-            } else {
-                timeline.omitted += 1;
-            }
-        }
+        let message = read.value.as_ref();
+        let label = || self.connection.label(from, message);
+        self.log.record(&frame, message, label);
         self.connection.line(&mut judge, &read);
         if judge.has_blamed() {
             frame.blame();
@@ -272,9 +257,7 @@ impl Monitor {
         }
         self.connection.finish(&mut self.findings, end);
         let mut ledger = self.findings.ledger;
-        if let Some(timeline) = self.timeline {
-            ledger.add_timeline(timeline);
-        }
+        self.log.finish(&mut ledger);
         ledger
     }
 }

@@ -1,5 +1,6 @@
 //! One observed fault.
 
+use super::offence::Offence;
 use crate::{Frame, Side};
 
 /// One place where a side broke a rule.
@@ -10,6 +11,7 @@ pub struct Finding {
     frames: Vec<Frame>,
     path: Option<String>,
     expected: Option<String>,
+    offence: Option<Offence>,
 }
 
 impl Finding {
@@ -20,6 +22,7 @@ impl Finding {
             frames: Vec::new(),
             path: None,
             expected: None,
+            offence: None,
         }
     }
 
@@ -37,6 +40,21 @@ impl Finding {
     pub(crate) fn expected(mut self, expected: impl Into<String>) -> Self {
         self.expected = Some(expected.into());
         self
+    }
+
+    /// Cuts the offending bytes out of the first frame's line, while all of that is still at hand.
+    pub(super) fn located(mut self) -> Self {
+        if let (Some(frame), None) = (self.frames.first(), &self.offence) {
+            let whole = frame.whole();
+            let line = whole.as_deref().map(String::as_str);
+            let line = line.or((!frame.is_cut()).then_some(frame.text()));
+            self.offence = line.and_then(|line| Offence::find(line, self.path.as_deref()));
+        }
+        self
+    }
+
+    pub(crate) fn offence(&self) -> Option<&Offence> {
+        self.offence.as_ref()
     }
 
     /// Whose fault it is.

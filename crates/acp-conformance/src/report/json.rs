@@ -1,5 +1,7 @@
 //! The JSON report. Fields are only ever added to format 1.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{Finding, Outcome, Report, RuleResult};
@@ -22,9 +24,19 @@ pub(super) fn render(report: &Report) -> String {
         "counts": outcomes.into_iter().map(|outcome| (outcome.as_str(), report.count(outcome))).collect::<Value>(),
         "doubts": report.doubts,
         "notes": report.notes,
+        "protocols": report.course.protocols,
+        "started": format!("{:.3}", report.started),
+        "seconds": seconds(report.time),
+        "interrupted": report.course.interrupted,
+        "probes": report.course.probes.iter().map(|probe| json!({"name": probe.name, "seconds": seconds(probe.time)})).collect::<Value>(),
+        "idlePrompts": report.course.idle_prompts,
         "rules": report.rules.iter().map(rule).collect::<Value>(),
     });
     format!("{document:#}\n")
+}
+
+fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
 }
 
 fn rule(result: &RuleResult) -> Value {
@@ -39,6 +51,8 @@ fn rule(result: &RuleResult) -> Value {
         "link": rule.link(),
         "outcome": result.outcome.as_str(),
         "reason": result.reason,
+        "untried": result.untried().map(|(part, reason)| json!({"part": part, "reason": reason})).collect::<Value>(),
+        "flags": result.flags().collect::<Value>(),
         "known": result.known,
         "findingCount": result.finding_count,
         "findings": result.findings.iter().map(finding).collect::<Value>(),

@@ -1,23 +1,22 @@
 //! The evidence gathered so far, per rule, in bounded memory.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
+use super::course::Course;
+use super::timeline::{Room, Timeline};
 use super::{Finding, Outcome};
 use crate::{Frame, Level, rules};
 
 /// Findings kept for one rule and side, and as many again that say something new. The rest are counted.
 const KEPT_FINDINGS: usize = 10;
-/// Frames kept for the timelines of one report.
-pub(crate) const TIMELINE_FRAMES: usize = 200_000;
 
-/// The frames of one connection.
+/// A part or situation of a rule that a run did not try.
 #[derive(Clone, Debug)]
-pub(crate) struct Timeline {
-    pub(crate) source: Arc<str>,
-    pub(crate) frames: Vec<Frame>,
-    /// How many frames came after the kept ones.
-    pub(crate) omitted: u64,
+pub(super) struct Untried {
+    pub(super) part: &'static str,
+    pub(super) reason: String,
+    /// Whether the rule cannot pass without it.
+    withholds_pass: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +29,10 @@ pub(super) struct Evidence {
     not_applicable: Option<String>,
     /// Whether the rule's gate was open on any connection. `None` until a gate has been seen.
     gate_open: Option<bool>,
+    untried: Vec<Untried>,
+    tried: Vec<&'static str>,
+    /// The flags that provoke the rule's situations.
+    pub(super) flags: Vec<&'static str>,
 }
 
 impl Evidence {
@@ -38,21 +41,48 @@ impl Evidence {
             Outcome::Fail
         } else if !self.warnings.is_empty() {
             Outcome::Warn
+        } else if self.missing().next().is_some() && (self.passed || !self.is_inapplicable()) {
+            Outcome::NotExercised
         } else if self.passed {
             Outcome::Pass
-        } else if self.not_exercised.is_none()
-            && (self.not_applicable.is_some() || self.gate_open == Some(false))
-        {
+        } else if self.is_inapplicable() {
             Outcome::NotApplicable
         } else {
             Outcome::NotExercised
         }
     }
 
+    fn is_inapplicable(&self) -> bool {
+        self.not_exercised.is_none()
+            && (self.not_applicable.is_some() || self.gate_open == Some(false))
+    }
+
     pub(super) fn reason(&self) -> Option<String> {
-        self.not_exercised
-            .clone()
-            .or_else(|| self.not_applicable.clone())
+        let missing = self.missing().next();
+        match missing {
+            Some(Untried { part, reason, .. }) if self.passed => Some(format!(
+                "it was kept where it was tried, but one part was not tried ({part}): {reason}"
+            )),
+            _ => (self.not_exercised.clone())
+                .or_else(|| self.not_applicable.clone())
+                .or_else(|| missing.map(|untried| untried.reason.clone())),
+        }
+    }
+
+    pub(super) fn untried(&self) -> impl Iterator<Item = &Untried> {
+        let is_open = |untried: &&Untried| !self.tried.contains(&untried.part);
+        self.untried.iter().filter(is_open)
+    }
+
+    /// The untried parts that keep the rule from passing.
+    fn missing(&self) -> impl Iterator<Item = &Untried> {
+        self.untried().filter(|untried| untried.withholds_pass)
+    }
+
+    fn add_untried(&mut self, new: Untried) {
+        if self.untried.iter().all(|known| known.part != new.part) {
+            self.untried.push(new);
+        }
     }
 
     pub(super) fn into_findings(self) -> Vec<Finding> {
@@ -69,7 +99,7 @@ fn keep(kept: &mut Vec<Finding>, finding: Finding) {
     let is_new = || same_side().all(|earlier| earlier.message() != finding.message());
     let count = same_side().count();
     if count < KEPT_FINDINGS || (count < 2 * KEPT_FINDINGS && is_new()) {
-        kept.push(finding);
+        kept.push(finding.located());
     }
 }
 
@@ -80,6 +110,8 @@ pub(crate) struct Ledger {
     pub(super) doubts: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) timelines: Vec<Timeline>,
+    pub(super) room: Room,
+    pub(super) course: Course,
 }
 
 impl Ledger {
@@ -142,6 +174,39 @@ impl Ledger {
             .get_or_insert_with(|| reason.into());
     }
 
+    /// One `part` of the rule was not tried, so the rule cannot pass unless it is [`Self::tried`] elsewhere.
+    #[allow(dead_code)]
+    pub(crate) fn untried(&mut self, id: &'static str, part: &'static str, reason: impl Into<String>) {
+        self.evidence(id).add_untried(Untried {
+            part,
+            reason: reason.into(),
+            withholds_pass: true,
+        });
+    }
+
+    /// As [`Self::untried`], for a part that cannot be tried with this peer. A pass stands, and
+    /// the report says what it leaves out.
+    #[allow(dead_code)]
+    pub(crate) fn partly(&mut self, id: &'static str, part: &'static str, reason: impl Into<String>) {
+        self.evidence(id).add_untried(Untried {
+            part,
+            reason: reason.into(),
+            withholds_pass: false,
+        });
+    }
+
+    /// That `part` of the rule was tried, whether before or after it was recorded as untried.
+    #[allow(dead_code)]
+    pub(crate) fn tried(&mut self, id: &'static str, part: &'static str) {
+        push_new(&mut self.evidence(id).tried, part);
+    }
+
+    /// Names a flag that provokes the rule. Reports show it only if something was left untried.
+    #[allow(dead_code)]
+    pub(crate) fn needs_flag(&mut self, id: &'static str, flag: &'static str) {
+        push_new(&mut self.evidence(id).flags, flag);
+    }
+
     /// Records whether the capabilities of one connection make the rule apply.
     pub(crate) fn gate(&mut self, id: &'static str, open: bool) {
         let evidence = self.evidence(id);
@@ -158,19 +223,6 @@ impl Ledger {
         push_new(&mut self.notes, text.into());
     }
 
-    pub(crate) fn add_timeline(&mut self, mut timeline: Timeline) {
-        let room = TIMELINE_FRAMES
-            - self
-                .timelines
-                .iter()
-                .map(|kept| kept.frames.len())
-                .sum::<usize>();
-        timeline.omitted += timeline.frames.len().saturating_sub(room) as u64;
-        timeline.frames.truncate(room);
-        timeline.frames.shrink_to_fit();
-        self.timelines.push(timeline);
-    }
-
     pub(crate) fn outcome(&self, id: &str) -> Outcome {
         self.rules
             .get(id)
@@ -185,6 +237,15 @@ impl Ledger {
             ours.gate_open = ours.gate_open.max(theirs.gate_open);
             ours.not_exercised = ours.not_exercised.take().or(theirs.not_exercised);
             ours.not_applicable = ours.not_applicable.take().or(theirs.not_applicable);
+            for untried in theirs.untried {
+                ours.add_untried(untried);
+            }
+            for part in theirs.tried {
+                push_new(&mut ours.tried, part);
+            }
+            for flag in theirs.flags {
+                push_new(&mut ours.flags, flag);
+            }
             theirs
                 .failures
                 .into_iter()
@@ -198,6 +259,7 @@ impl Ledger {
             .doubts
             .into_iter()
             .for_each(|reason| self.inconclusive(reason));
+        self.course.merge(other.course);
         other.notes.into_iter().for_each(|text| self.note(text));
         other
             .timelines
@@ -206,8 +268,8 @@ impl Ledger {
     }
 }
 
-fn push_new(lines: &mut Vec<String>, line: String) {
-    if !lines.contains(&line) {
-        lines.push(line);
+fn push_new<T: PartialEq>(items: &mut Vec<T>, item: T) {
+    if !items.contains(&item) {
+        items.push(item);
     }
 }

@@ -1,22 +1,38 @@
 //! Outcomes, the verdict, and the forms in which they are written.
 
+mod advice;
 mod baseline;
+mod course;
+mod criteria;
 mod finding;
+mod github;
 mod json;
 mod junit;
 mod ledger;
+mod offence;
 mod options;
 mod rerun;
+mod results;
 mod text;
+mod timeline;
 
 use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 use crate::{Rule, Side};
+use course::{Course, IdlePrompt};
+pub(crate) use course::Protocol;
+pub(crate) use criteria::Criteria;
 pub use finding::Finding;
-pub(crate) use ledger::{Ledger, TIMELINE_FRAMES, Timeline};
-pub(crate) use options::{Criteria, ReportArgs, print};
+pub(crate) use github::inert;
+pub(crate) use ledger::Ledger;
+pub(crate) use options::{ReportArgs, print};
 pub(crate) use rerun::Rerun;
+pub use results::RuleResult;
 pub(crate) use text::printable;
+pub(crate) use timeline::{FrameLog, Moment, Timeline};
 
 /// What a run showed about one rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,53 +98,6 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// One rule with its outcome and evidence.
-#[derive(Clone, Debug)]
-pub struct RuleResult {
-    rule: &'static Rule,
-    outcome: Outcome,
-    findings: Vec<Finding>,
-    finding_count: u64,
-    reason: Option<String>,
-    known: bool,
-}
-
-impl RuleResult {
-    /// The rule that was judged.
-    pub fn rule(&self) -> &'static Rule {
-        self.rule
-    }
-
-    /// What the run showed.
-    pub fn outcome(&self) -> Outcome {
-        self.outcome
-    }
-
-    /// The first findings: at most 20 failures and 20 warnings for each side.
-    pub fn findings(&self) -> &[Finding] {
-        &self.findings
-    }
-
-    /// How often the rule was broken, repeats included.
-    pub fn finding_count(&self) -> u64 {
-        self.finding_count
-    }
-
-    /// Why the rule was not applicable or not exercised, where more can be said.
-    pub fn reason(&self) -> Option<&str> {
-        self.reason.as_deref()
-    }
-
-    /// Whether the baseline lists the rule.
-    pub(crate) fn is_known(&self) -> bool {
-        self.known
-    }
-
-    fn is_stale(&self) -> bool {
-        self.known && self.outcome == Outcome::Pass
-    }
-}
-
 /// What was judged.
 #[derive(Clone, Debug)]
 pub(crate) struct Subject {
@@ -138,56 +107,44 @@ pub(crate) struct Subject {
     pub(crate) rerun: Option<Rerun>,
 }
 
+/// The options of the command line that a report speaks of.
+#[derive(Clone, Debug, Default)]
+struct Invocation {
+    only: Vec<String>,
+    baseline: Option<String>,
+    html: Option<String>,
+}
+
 /// The result of a run. `Display` gives the text that the command prints.
 #[derive(Clone, Debug)]
 pub struct Report {
     subject: Subject,
+    invocation: Invocation,
     strict: bool,
+    /// Whether some rules were left out by choice.
+    narrowed: bool,
     rules: Vec<RuleResult>,
     doubts: Vec<String>,
     notes: Vec<String>,
     timelines: Vec<Timeline>,
+    course: Course,
+    started: Timestamp,
+    time: Duration,
 }
 
 impl Report {
     pub(crate) fn new(mut ledger: Ledger, criteria: &Criteria, subject: Subject) -> Self {
-        let sides = subject
-            .side
-            .map_or(vec![Side::Agent, Side::Client], |side| vec![side]);
-        let rules: Vec<_> = Rule::all()
-            .iter()
-            .filter(|rule| {
-                rule.is_observable()
-                    && criteria.wants(rule.id())
-                    && sides.iter().any(|side| rule.binds(*side))
-            })
-            .map(|rule| {
-                let evidence = ledger.rules.remove(rule.id()).unwrap_or_default();
-                let outcome = evidence.outcome();
-                let reason = match outcome {
-                    Outcome::NotApplicable => evidence
-                        .reason()
-                        .or_else(|| Some(format!("it applies when: {}", rule.gate()))),
-                    Outcome::NotExercised => evidence.reason().or_else(|| match subject.side {
-                        Some(side) => rule
-                            .why_unchecked(side)
-                            .map(|reason| format!("unchecked: {reason}")),
-                        None => (!rule.is_monitored())
-                            .then(|| "a transcript cannot decide it".to_owned()),
-                    }),
-                    _ => None,
-                };
-                let finding_count = evidence.finding_count;
-                RuleResult {
-                    rule,
-                    outcome,
-                    findings: evidence.into_findings(),
-                    finding_count,
-                    reason,
-                    known: false,
-                }
-            })
-            .collect();
+        let now = Timestamp::now();
+        ledger.course.end_probe(now);
+        if ledger.course.protocols.is_empty() {
+            ledger.protocol(Protocol::default());
+        }
+        for idle in ledger.course.idle_prompts.clone() {
+            if idle.given && criteria.strict {
+                ledger.inconclusive(idle.to_string());
+            }
+        }
+        let rules = results::collect(&mut ledger, criteria, subject.side);
         let decided = |result: &RuleResult| {
             matches!(
                 result.outcome,
@@ -199,11 +156,16 @@ impl Report {
         }
         Self {
             subject,
+            invocation: Invocation::default(),
             strict: criteria.strict,
+            narrowed: Rule::all().iter().any(|rule| !criteria.wants(rule.id())),
             rules,
             doubts: ledger.doubts,
             notes: ledger.notes,
             timelines: ledger.timelines,
+            course: ledger.course,
+            started: criteria.started,
+            time: course::since(criteria.started, now),
         }
     }
 
@@ -267,7 +229,23 @@ impl Report {
         &self.timelines
     }
 
-    fn count(&self, outcome: Outcome) -> usize {
+    pub(crate) fn protocols(&self) -> impl Iterator<Item = &Protocol> {
+        self.course.protocols.iter()
+    }
+
+    /// The prompts that provoked nothing, but for those that are among the doubts.
+    pub(crate) fn idle_prompts(&self) -> impl Iterator<Item = &IdlePrompt> {
+        let idle = self.course.idle_prompts.iter();
+        idle.filter(|idle| !(idle.given && self.strict))
+    }
+
+    /// The command that judges this rule alone, where a command made the report.
+    pub(crate) fn rerun(&self, result: &RuleResult) -> Option<String> {
+        let rerun = self.subject.rerun.as_ref()?;
+        Some(rerun.only(result.rule.id()))
+    }
+
+    pub(crate) fn count(&self, outcome: Outcome) -> usize {
         self.rules
             .iter()
             .filter(|result| result.outcome == outcome)
@@ -279,8 +257,13 @@ impl Report {
         result.outcome == Outcome::Fail || (self.strict && result.outcome == Outcome::Warn)
     }
 
-    fn counts_against(&self, result: &RuleResult) -> bool {
-        result.is_stale() || (self.is_broken(result) && !result.known)
+    /// Whether the baseline lists a rule that passes. The rest of an interrupted run might have broken it.
+    pub(crate) fn is_stale(&self, result: &RuleResult) -> bool {
+        result.known && result.outcome == Outcome::Pass && !self.course.interrupted
+    }
+
+    pub(crate) fn counts_against(&self, result: &RuleResult) -> bool {
+        self.is_stale(result) || (self.is_broken(result) && !result.known)
     }
 }
 

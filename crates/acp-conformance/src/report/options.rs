@@ -3,41 +3,13 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use super::baseline::Baseline;
-use super::{Report, Verdict, text};
+use super::{Criteria, Invocation, Report, Verdict, github, printable, text};
+use crate::attended::INTERRUPTED;
 use crate::rules::Selection;
 use crate::schema::Schema;
 use crate::{Error, Result, Side};
-
-/// What a run is judged by.
-#[derive(Clone, Debug)]
-pub(crate) struct Criteria {
-    pub(crate) schema: Arc<Schema>,
-    pub(crate) only: Selection,
-    /// Whether warnings fail the run.
-    pub(crate) strict: bool,
-    /// Whether monitors keep every frame for the HTML report.
-    pub(crate) timeline: bool,
-}
-
-impl Default for Criteria {
-    fn default() -> Self {
-        Self {
-            schema: Schema::official(),
-            only: Selection::default(),
-            strict: false,
-            timeline: false,
-        }
-    }
-}
-
-impl Criteria {
-    pub(crate) fn wants(&self, id: &str) -> bool {
-        self.only.contains(id)
-    }
-}
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Judging and reports")]
@@ -83,6 +55,7 @@ impl ReportArgs {
             only: Selection::to_judge(&self.only, side)?,
             strict: self.strict,
             timeline: self.html.is_some(),
+            started: jiff::Timestamp::now(),
         };
         let baseline = self
             .baseline
@@ -128,10 +101,31 @@ impl Reporting {
         &self.criteria
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn criteria_mut(&mut self) -> &mut Criteria {
+        &mut self.criteria
+    }
+
     /// Applies the baseline, prints the text, writes the files and gives the exit status.
     pub(crate) fn finish(&self, mut report: Report) -> Result<ExitCode> {
         self.baseline.apply(&mut report);
-        let text = text::render(&report, self.args.verbose);
+        let name = |path: &PathBuf| path.display().to_string();
+        report.invocation = Invocation {
+            only: self.args.only.clone(),
+            baseline: self.args.baseline.as_ref().map(name),
+            html: self.args.html.as_ref().filter(|path| !is_stdout(path)).map(name),
+        };
+        let interrupted = report.course.interrupted;
+        let mut text = github::inert(&text::render(&report, self.args.verbose));
+        if github::is_the_runner() {
+            text.insert_str(0, &github::annotations(&report));
+            if let Err(error) = github::append_summary(&report) {
+                let error = error.to_string();
+                anstream::eprintln!("cannot write the job summary: {}", printable(&error));
+            }
+        }
+        // A baseline made from a part of the run would lack the failures of the rest.
+        let baseline = self.args.write_baseline.as_deref().filter(|_| !interrupted);
         let printed = if self.args.outputs().any(is_stdout) {
             anstream::stderr()
                 .write_all(text.as_bytes())
@@ -142,15 +136,17 @@ impl Reporting {
         // Each is tried even if another fails: the run may have cost minutes and money.
         let written = [
             printed,
-            write(self.args.json.as_deref(), || report.to_json()),
-            write(self.args.junit.as_deref(), || report.to_junit()),
+            // Either escape means `[` to a parser, and keeps a CI runner from seeing a command.
+            write(self.args.json.as_deref(), || report.to_json().replace("##[", r"##\u005b")),
+            write(self.args.junit.as_deref(), || report.to_junit().replace("##[", "##&#91;")),
             write(self.args.html.as_deref(), || report.to_html()),
-            write(self.args.write_baseline.as_deref(), || {
+            write(baseline, || {
                 self.baseline.updated(&report)
             }),
         ];
         written.into_iter().collect::<Result<()>>()?;
         Ok(ExitCode::from(match report.verdict() {
+            _ if interrupted => INTERRUPTED,
             Verdict::Conformant => 0,
             Verdict::Nonconformant => 1,
             Verdict::Inconclusive => 3,

@@ -48,6 +48,12 @@ impl Rerun {
         Self { command, rest }
     }
 
+    /// Whether the command has this flag.
+    pub(super) fn takes(&self, flag: &str) -> bool {
+        let name = self.command.get(1).map_or("", String::as_str);
+        crate::cli::has_flag(name, flag.trim_start_matches('-'))
+    }
+
     pub(crate) fn only(&self, id: &str) -> String {
         [&self.command[..], &[format!("--only {id}")], &self.rest[..]]
             .concat()

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Finding, Outcome, Report, RuleResult, Verdict};
+use super::offence::Offence;
+use super::{Finding, Outcome, Protocol, Report, RuleResult, Verdict};
 use crate::Frame;
 
 pub(super) const STALE: &str =
@@ -49,29 +50,28 @@ pub(super) fn render(report: &Report, verbose: bool) -> String {
         out.extend(report.rules.iter().map(outcome_line));
         out.push('\n');
     }
-    // What fails the run comes last, next to the summary, where a long log ends.
     let (failing, others): (Vec<_>, Vec<_>) = report
         .rules
         .iter()
         .partition(|result| report.counts_against(result));
-    out.extend(
-        others
-            .into_iter()
-            .chain(failing)
-            .map(|result| rule(report, result, verbose)),
-    );
-    out.extend(
-        report
-            .notes
-            .iter()
-            .map(|note| paragraph(BOLD, "note", note)),
-    );
-    out.extend(
-        report
-            .doubts
-            .iter()
-            .map(|doubt| paragraph(YELLOW, "incomplete", doubt)),
-    );
+    out.extend(others.iter().map(|result| rule(report, result, verbose)));
+
+    let is_news = |protocol: &&Protocol| verbose || **protocol != Protocol::default();
+    let protocols = report.protocols().filter(is_news);
+    out.extend(protocols.map(|protocol| paragraph(BOLD, "protocol", &protocol.to_string())));
+    out.extend(report.notes.iter().map(|note| paragraph(BOLD, "note", note)));
+    out.extend(report.idle_prompts().map(|idle| paragraph(YELLOW, "note", &idle.to_string())));
+    if !verbose {
+        out += &untried(report);
+    }
+    out.extend(report.doubts.iter().map(|doubt| paragraph(YELLOW, "incomplete", doubt)));
+
+    // What fails the run comes last, next to the summary, where a long log ends.
+    if !failing.is_empty() && !out.is_empty() && !out.ends_with("\n\n") {
+        out.push('\n');
+    }
+    out.extend(failing.iter().map(|result| rule(report, result, verbose)));
+    out.extend(report.next_steps().iter().map(|step| paragraph(BOLD, "next", step)));
     let verdict = report.verdict();
     let style = match verdict {
         Verdict::Conformant => GREEN,
@@ -79,6 +79,17 @@ pub(super) fn render(report: &Report, verbose: bool) -> String {
         Verdict::Inconclusive => YELLOW,
     };
     out + &format!("{style}{verdict}{style:#}: {}\n", counts(report))
+}
+
+/// Names the rules that were tried only in part.
+fn untried(report: &Report) -> String {
+    let partial = report.rules.iter().filter(|result| result.untried().next().is_some());
+    let ids: Vec<_> = partial.map(|result| result.rule.id()).collect();
+    if ids.is_empty() {
+        return String::new();
+    }
+    let text = format!("parts of these rules were not tried (`--verbose` says which): {}", ids.join(", "));
+    paragraph(BOLD, "note", &text)
 }
 
 /// Further lines are indented, so that a peer's stderr cannot pass for a line of the report.
@@ -104,7 +115,7 @@ pub(super) fn counts(report: &Report) -> String {
     let stale = report
         .rules
         .iter()
-        .filter(|result| result.is_stale())
+        .filter(|result| report.is_stale(result))
         .count();
     if known + stale > 0 {
         line += &format!("; baseline: {known} known, {stale} stale");
@@ -123,26 +134,49 @@ fn outcome_line(result: &RuleResult) -> String {
         .reason()
         .map(|reason| format!(" {DIM}({}){DIM:#}", printable(reason)))
         .unwrap_or_default();
-    format!(
+    let mut out = format!(
         "{style}{:>14}{style:#} {}{reason}\n",
         result.outcome,
         result.rule.id()
-    )
+    );
+    out.extend(gaps(result).map(|gap| format!("{:17}{DIM}{gap}{DIM:#}\n", "")));
+    out
+}
+
+/// What the rule's reason leaves unsaid of its untried parts, and of the flags that would try them.
+pub(super) fn gaps(result: &RuleResult) -> impl Iterator<Item = String> {
+    let reason = result.reason().unwrap_or_default();
+    let parts = result.untried().filter(|(part, _)| !reason.contains(*part));
+    let flags = result.flags().filter(|flag| !reason.contains(*flag));
+    parts
+        .map(|(part, why)| format!("not tried: {part}: {}", printable(why)))
+        .chain(flags.map(|flag| format!("exercised by {flag}")))
+}
+
+/// The word for what is wrong with a rule.
+pub(super) fn label(report: &Report, result: &RuleResult) -> &'static str {
+    match result.known {
+        true if report.is_stale(result) => "stale",
+        true => "known",
+        false if report.is_broken(result) => "error",
+        false => "warning",
+    }
 }
 
 /// All that there is to say about one rule. Empty if nothing is wrong with it.
 pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> String {
     let (rule, id) = (result.rule, result.rule.id());
-    if result.is_stale() {
+    if report.is_stale(result) {
         return format!("{RED}stale[{id}]{RED:#}{BOLD}: {STALE}{BOLD:#}\n\n");
     }
     if result.findings.is_empty() {
         return String::new();
     }
-    let (style, label) = match result.known {
-        true => (DIM, "known"),
-        false if report.is_broken(result) => (RED, "error"),
-        false => (YELLOW, "warning"),
+    let label = label(report, result);
+    let style = match result.known {
+        true => DIM,
+        false if report.is_broken(result) => RED,
+        false => YELLOW,
     };
     let (shown, others) = split(&result.findings, verbose);
     let lines = shown
@@ -180,13 +214,7 @@ pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> Strin
     out += &remark("rule", &format!("({}) {}", rule.level(), rule.sentence()));
     out.extend(rule.caveats().map(|caveat| remark("note", caveat)));
     out += &remark("spec", &rule.link());
-    out.extend(
-        report
-            .subject
-            .rerun
-            .as_ref()
-            .map(|rerun| remark("rerun", &rerun.only(id))),
-    );
+    out.extend(report.rerun(result).map(|command| remark("rerun", &command)));
     out + "\n"
 }
 
@@ -243,22 +271,26 @@ fn frames(finding: &Finding, width: usize) -> String {
     let mut in_order: Vec<_> = finding.frames().iter().collect();
     in_order.sort_by_key(|frame| (frame.source() == offending.source(), frame.line()));
     for frame in in_order {
-        let (mark, style) = if std::ptr::eq(frame, offending) {
-            ('>', Style::new())
+        let (mark, style, offence) = if std::ptr::eq(frame, offending) {
+            ('>', Style::new(), finding.offence())
         } else {
-            ('|', DIM)
+            ('|', DIM, None)
         };
         out += &format!(
             "{GUTTER}{:>width$} {mark}{GUTTER:#} {style}{:<6} {}{style:#}\n",
             frame.line(),
             frame.side(),
-            excerpt(frame)
+            excerpt(frame, offence)
         );
     }
     out
 }
 
-fn excerpt(frame: &Frame) -> String {
+/// The start of the frame, or the part around an offence that lies further in.
+fn excerpt(frame: &Frame, offence: Option<&Offence>) -> String {
+    if let Some(offence) = offence.filter(|offence| offence.units.end > SHOWN_CHARS) {
+        return format!("{} ({} bytes)", printable(&offence.excerpt.concat()), frame.size());
+    }
     match frame.text().char_indices().nth(SHOWN_CHARS) {
         Some((end, _)) => format!(
             "{}… ({} bytes)",
