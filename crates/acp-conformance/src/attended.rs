@@ -69,7 +69,10 @@ impl Progress {
             let (number, total) = (self.bar.position(), self.bar.length().unwrap_or_default());
             let seconds = self.bar.elapsed().as_secs_f64();
             // A log that nobody reads any more is no reason to stop the run.
-            let _ = writeln!(std::io::stderr(), "[{number}/{total}] {name} (at {seconds:.1} s)");
+            let _ = writeln!(
+                std::io::stderr(),
+                "[{number}/{total}] {name} (at {seconds:.1} s)"
+            );
         }
     }
 }

@@ -50,7 +50,11 @@ pub fn main() -> ExitCode {
 pub(crate) fn has_flag(subcommand: &str, flag: &str) -> bool {
     static COMMAND: LazyLock<clap::Command> = LazyLock::new(Command::command);
     let subcommand = COMMAND.find_subcommand(subcommand);
-    subcommand.is_some_and(|found| found.get_arguments().any(|arg| arg.get_long() == Some(flag)))
+    subcommand.is_some_and(|found| {
+        found
+            .get_arguments()
+            .any(|arg| arg.get_long() == Some(flag))
+    })
 }
 
 fn run(command: Command) -> Result<ExitCode> {

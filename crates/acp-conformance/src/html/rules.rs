@@ -2,28 +2,29 @@
 
 use maud::{Markup, html};
 
-use super::{OUTCOMES, count, timeline};
-use crate::report::printable;
+use super::{OUTCOMES, prose, timeline};
+use crate::report::{Offence, STALE, printable};
 use crate::{Finding, Frame, Outcome, Report, RuleResult};
 
 pub(super) fn section(report: &Report, timeline: &timeline::Section<'_>) -> Markup {
-    let with = |outcome| {
-        report
-            .rules()
-            .iter()
-            .filter(move |result| result.outcome() == outcome)
-    };
-    let (broken, rest): (Vec<_>, Vec<_>) = report
+    let mut broken: Vec<_> = report
         .rules()
         .iter()
-        .partition(|result| matches!(result.outcome(), Outcome::Fail | Outcome::Warn));
+        .filter(|result| needs_attention(report, result))
+        .collect();
+    broken.sort_by_key(|result| {
+        (
+            !report.counts_against(result),
+            result.outcome() != Outcome::Fail,
+        )
+    });
     html! {
         section #rules aria-label="Rules" {
             div.tools {
-                input #filter type="search" placeholder="Filter rules by id, topic or text" aria-label="Filter rules";
+                input #filter type="search" autocomplete="off" placeholder="Filter rules by id, topic or text" aria-label="Filter rules";
                 div.chips role="group" aria-label="Show only these outcomes" {
                     @for (outcome, words) in OUTCOMES {
-                        @let count = count(report, outcome);
+                        @let count = report.count(outcome);
                         button.chip .(outcome.as_str()) data-outcome=(outcome.as_str()) aria-pressed="false" disabled[count == 0] {
                             b { (count) } " " (words)
                         }
@@ -33,60 +34,106 @@ pub(super) fn section(report: &Report, timeline: &timeline::Section<'_>) -> Mark
             @if !broken.is_empty() {
                 div.group {
                     h2 { "Failures and warnings" }
-                    @for result in with(Outcome::Fail).chain(with(Outcome::Warn)) {
-                        article.rule.broken .(result.outcome().as_str()) id=(result.rule().id())
+                    @for result in broken {
+                        article.rule.broken .(tone(report, result)) id=(result.rule().id())
                             data-outcome=(result.outcome().as_str()) data-topic=(result.rule().topic()) {
-                            (rule(result))
+                            (rule(report, result))
                             (findings(result, timeline))
+                            (actions(report, result))
                         }
                     }
                 }
             }
             div.group {
                 h2 { "Rules by topic" }
-                @for results in rest.chunk_by(|a, b| a.rule().topic() == b.rule().topic()) { (topic(results)) }
+                @for results in report.rules().chunk_by(|a, b| a.rule().topic() == b.rule().topic()) { (topic(report, results)) }
             }
             p #no-match .empty hidden { "No rule matches." }
         }
     }
 }
 
-fn topic(results: &[&RuleResult]) -> Markup {
+fn needs_attention(report: &Report, result: &RuleResult) -> bool {
+    matches!(result.outcome(), Outcome::Fail | Outcome::Warn) || report.is_stale(result)
+}
+
+/// The class that colours a rule.
+fn tone(report: &Report, result: &RuleResult) -> &'static str {
+    if report.is_stale(result) {
+        "stale"
+    } else {
+        result.outcome().as_str()
+    }
+}
+
+fn topic(report: &Report, results: &[RuleResult]) -> Markup {
     let name = results[0].rule().topic();
-    let passed = results
-        .iter()
-        .filter(|result| result.outcome() == Outcome::Pass)
-        .count();
+    let count = |outcome| {
+        results
+            .iter()
+            .filter(|result| result.outcome() == outcome)
+            .count()
+    };
     html! {
         details.topic.group {
             summary {
-                span.name { (name) }
-                span.dots aria-hidden="true" { @for result in results { i .(result.outcome().as_str()) {} } }
-                span.tally { (passed) " of " (results.len()) }
+                span.name {
+                    (name)
+                    @for (outcome, words) in &OUTCOMES[..2] {
+                        @let count = count(*outcome);
+                        @if count > 0 { " " span.flag .(outcome.as_str()) { (count) " " (words) } }
+                    }
+                }
+                span.dots aria-hidden="true" { @for result in results { i .(tone(report, result)) {} } }
+                span.tally { (count(Outcome::Pass)) " of " (results.len()) }
             }
             @for result in results {
-                article.rule .(result.outcome().as_str()) id=(result.rule().id()) data-outcome=(result.outcome().as_str()) data-topic=(name) {
-                    (rule(result))
+                @let id = result.rule().id();
+                @if needs_attention(report, result) {
+                    a.pointer .(tone(report, result)) href={ "#" (id) } { span.badge { (tone(report, result)) } " " code { (id) } " ↑" }
+                } @else {
+                    article.rule .(result.outcome().as_str()) id=(id) data-outcome=(result.outcome().as_str()) data-topic=(name) {
+                        (rule(report, result))
+                    }
                 }
             }
         }
     }
 }
 
-fn rule(result: &RuleResult) -> Markup {
+fn rule(report: &Report, result: &RuleResult) -> Markup {
     let rule = result.rule();
+    let reason = result.reason().unwrap_or_default();
     html! {
         div.head {
-            span.badge { (result.outcome().as_str().replace('-', " ")) }
+            span.badge { (tone(report, result).replace('-', " ")) }
             h3 { (rule.id()) }
             span.level { (rule.level().to_string().to_uppercase()) }
             @if result.is_known() { span.level { "in the baseline" } }
             a.spec href=(rule.link()) rel="noreferrer" { "spec ↗" }
         }
         p.sentence { (prose(rule.sentence())) }
-        @if let Some(reason) = result.reason() { p.reason { (prose(&printable(reason))) } }
+        @if report.is_stale(result) { p.reason { b { "Stale: " } (STALE) } }
+        @if !reason.is_empty() { p.reason { b { "Why: " } (prose(reason)) } }
+        @for (part, why) in result.untried().filter(|(part, _)| !reason.contains(*part)) {
+            p.reason { b { "Not tried: " } (prose(part)) ": " (prose(why)) }
+        }
+        @for flag in result.flags() { p.reason { b { "To exercise it: " } code { (flag) } } }
         @if rule.is_implied() && !result.findings().is_empty() {
             p.reason { "The spec entails this without a MUST or SHOULD, so the level is the harness's judgement." }
+        }
+    }
+}
+
+/// The command that judges the rule again, and the rule's address.
+fn actions(report: &Report, result: &RuleResult) -> Markup {
+    html! {
+        div.actions.rerun {
+            @if let Some(command) = report.rerun(result) {
+                code.command { (printable(&command)) }
+                button.copy { "Copy command" }
+            }
+            button.copy data-address={ "#" (result.rule().id()) } { "Copy link" }
         }
     }
 }
@@ -110,29 +157,27 @@ fn findings(result: &RuleResult, timeline: &timeline::Section<'_>) -> Markup {
 fn finding(finding: &Finding, timeline: &timeline::Section<'_>) -> Markup {
     html! {
         div.finding {
-            p { span.side .(finding.side().to_string()) { (finding.side().to_string()) } " " (prose(&printable(finding.message()))) }
+            p { span.side .(finding.side().to_string()) { (finding.side().to_string()) } " " (prose(finding.message())) }
             dl {
                 @if let Some(path) = finding.json_path() { dt { "at" } dd { code { (printable(path)) } } }
-                @if let Some(expected) = finding.expectation() { dt { "expected" } dd { (prose(&printable(expected))) } }
+                @if let Some(expected) = finding.expectation() { dt { "expected" } dd { (prose(expected)) } }
             }
-            @for frame in finding.frames() { (excerpt(frame, timeline.link(frame))) }
+            @for (position, frame) in finding.frames().iter().enumerate() {
+                (excerpt(frame, finding.offence().filter(|_| position == 0), timeline.link(frame)))
+            }
         }
     }
 }
 
-fn excerpt(frame: &Frame, link: Option<String>) -> Markup {
+fn excerpt(frame: &Frame, offence: Option<&Offence>, link: Option<String>) -> Markup {
     html! {
         a.excerpt href=[link] {
             span.where { span.side .(frame.side().to_string()) { (frame.side().to_string()) } " " (printable(frame.source())) ":" (frame.line()) }
-            code { (printable(frame.text())) }
+            @if let Some(Offence { excerpt: [before, offence, after], .. }) = offence {
+                code.located { (printable(before)) mark.offence { (printable(offence)) } (printable(after)) }
+            } @else {
+                code { (printable(frame.text())) }
+            }
         }
     }
-}
-
-/// Sets what stands between backticks as code.
-fn prose(text: &str) -> Markup {
-    if text.matches('`').count() % 2 == 1 {
-        return html! { (text) };
-    }
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }

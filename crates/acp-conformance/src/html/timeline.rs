@@ -1,15 +1,15 @@
-//! The frames of every connection, as data for the page's script. `page.js` has the same shapes.
+//! The frames of every connection, as data for the page's script. `script/frames.js` has the same shapes.
 
 use std::collections::{BTreeMap, HashMap};
 
 use maud::{Markup, PreEscaped, html};
 use serde::Serialize;
 
-use crate::report::{Moment, Timeline};
+use crate::report::{Moment, Offence, Timeline};
 use crate::{Frame, Report, Side};
 
 /// The frames' texts share this many bytes, so that a page opens promptly however many there are.
-const TEXT_BUDGET: usize = 32 << 20;
+const TEXT_BUDGET: usize = 48 << 20;
 
 pub(super) struct Section<'a> {
     report: &'a Report,
@@ -26,8 +26,9 @@ struct Connection<'a> {
     marks: BTreeMap<u64, Vec<Mark<'a>>>,
 }
 
-/// Line, whether the agent sent it, label, milliseconds since the first frame, bytes left out, text.
-type Row<'a> = (u64, u8, &'a str, Option<i64>, usize, &'a str);
+/// Line, whether the agent sent it, label, milliseconds since the first frame, bytes left out, text,
+/// and the line of its request or response.
+type Row<'a> = (u64, u8, &'a str, Option<i64>, usize, &'a str, Option<u64>);
 
 #[derive(Serialize)]
 struct Mark<'a> {
@@ -36,6 +37,7 @@ struct Mark<'a> {
     message: &'a str,
     /// Whether this frame is the fault, and not its context.
     offends: bool,
+    offence: Option<&'a Offence>,
 }
 
 impl<'a> Section<'a> {
@@ -82,9 +84,16 @@ impl<'a> Section<'a> {
         html! {
             section #timeline aria-label="Timeline" {
                 div.tools {
-                    select #connection aria-label="Connection" {}
-                    input #find type="search" placeholder="Find in frames" aria-label="Find in frames";
+                    select #connection aria-label="Connection" autocomplete="off" {}
+                    div.search role="search" {
+                        input #find type="search" autocomplete="off" placeholder="Find in all frames" aria-label="Find in all frames";
+                        span #hits role="status" {}
+                        button #previous aria-label="Previous match" hidden { "↑" }
+                        button #next aria-label="Next match" hidden { "↓" }
+                    }
                 }
+                p #name hidden {}
+                nav #flagged aria-label="Offending frames" {}
                 div.lanes { span.side.client { "client →" } span.side.agent { "← agent" } }
                 div #rows tabindex="0" { noscript { p.empty { "The timeline needs JavaScript." } } }
                 // With no `<` in it, nothing in the data can end the element or open a comment.
@@ -94,13 +103,8 @@ impl<'a> Section<'a> {
     }
 
     fn connections(&self) -> Vec<Connection<'a>> {
-        let frames = || self.timelines.iter().flat_map(|timeline| &timeline.moments);
-        let fits = frames().map(Moment::text).map(str::len).sum::<usize>() <= TEXT_BUDGET;
-        let share = if fits {
-            usize::MAX
-        } else {
-            TEXT_BUDGET / frames().count()
-        };
+        let moments = self.timelines.iter().flat_map(|timeline| &timeline.moments);
+        let share = share(moments.map(Moment::text).map(str::len).collect());
         let mut connections: Vec<_> = self
             .timelines
             .iter()
@@ -121,6 +125,7 @@ impl<'a> Section<'a> {
                             outcome: result.outcome().as_str(),
                             message: finding.message(),
                             offends: position == 0,
+                            offence: finding.offence().filter(|_| position == 0),
                         });
                 }
             }
@@ -129,8 +134,25 @@ impl<'a> Section<'a> {
     }
 }
 
+/// How long a text may be for all to fit the budget. Only the longest are cut.
+fn share(mut sizes: Vec<usize>) -> usize {
+    sizes.sort_unstable();
+    let mut left = TEXT_BUDGET;
+    for (index, size) in sizes.iter().enumerate() {
+        let share = left / (sizes.len() - index);
+        if *size > share {
+            return share;
+        }
+        left -= size;
+    }
+    usize::MAX
+}
+
 fn connection(timeline: &Timeline, share: usize) -> Connection<'_> {
-    let start = timeline.moments.iter().find_map(|moment| moment.frame.time());
+    let start = timeline
+        .moments
+        .iter()
+        .find_map(|moment| moment.frame.time());
     let rows = timeline.moments.iter().map(|moment| {
         let (frame, text) = (&moment.frame, moment.text());
         let end = (0..=share.min(text.len()))
@@ -147,6 +169,7 @@ fn connection(timeline: &Timeline, share: usize) -> Connection<'_> {
             elapsed,
             frame.size().saturating_sub(end),
             &text[..end],
+            moment.partner,
         )
     });
     Connection {

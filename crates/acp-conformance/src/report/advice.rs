@@ -66,7 +66,9 @@ impl Report {
             });
             steps.push(match &invocation.html {
                 Some(file) => format!("{file} shows each error among the frames of its connection"),
-                None => "`--html FILE` shows each error among the frames of its connection".to_owned(),
+                None => {
+                    "`--html FILE` shows each error among the frames of its connection".to_owned()
+                }
             });
         }
         let stale = self.rules.iter().filter(|result| self.is_stale(result));
@@ -82,7 +84,12 @@ impl Report {
         let mut flags: Vec<_> = self.rules.iter().flat_map(RuleResult::flags).collect();
         flags.sort_unstable();
         flags.dedup();
-        flags.retain(|flag| self.subject.rerun.as_ref().is_some_and(|rerun| rerun.takes(flag)));
+        flags.retain(|flag| {
+            self.subject
+                .rerun
+                .as_ref()
+                .is_some_and(|rerun| rerun.takes(flag))
+        });
         if steps.is_empty() && !flags.is_empty() {
             steps.push(format!(
                 "more could be exercised with {}; `--verbose` lists the rules",

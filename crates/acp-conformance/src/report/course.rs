@@ -35,7 +35,11 @@ impl fmt::Display for Protocol {
             true => ", a preview that may still change",
             false => "",
         };
-        write!(f, "ACP v{}{preview} (schema: {})", self.version, self.schema)
+        write!(
+            f,
+            "ACP v{}{preview} (schema: {})",
+            self.version, self.schema
+        )
     }
 }
 
@@ -61,7 +65,11 @@ impl fmt::Display for IdlePrompt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let which = if self.given { "the" } else { "the default" };
         let reason = self.reason.trim_start_matches("the agent ");
-        write!(f, "{which} {} provoked nothing: the agent {reason}", self.flag)
+        write!(
+            f,
+            "{which} {} provoked nothing: the agent {reason}",
+            self.flag
+        )
     }
 }
 
@@ -89,7 +97,11 @@ impl Course {
     }
 
     fn add_idle(&mut self, idle: IdlePrompt) {
-        if self.idle_prompts.iter().all(|known| known.flag != idle.flag) {
+        if self
+            .idle_prompts
+            .iter()
+            .all(|known| known.flag != idle.flag)
+        {
             self.idle_prompts.push(idle);
         }
     }
@@ -128,7 +140,12 @@ impl Ledger {
     /// The prompt of `flag` provoked nothing. `reason` completes "the agent". If the user has
     /// `given` the flag, a strict run is inconclusive.
     #[allow(dead_code)]
-    pub(crate) fn idle_prompt(&mut self, flag: &'static str, given: bool, reason: impl Into<String>) {
+    pub(crate) fn idle_prompt(
+        &mut self,
+        flag: &'static str,
+        given: bool,
+        reason: impl Into<String>,
+    ) {
         self.course.add_idle(IdlePrompt {
             flag,
             given,

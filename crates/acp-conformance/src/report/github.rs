@@ -17,23 +17,39 @@ pub(super) fn is_the_runner() -> bool {
 /// Keeps a runner from taking a peer's text in the log for a command. Runners look for `::` at the
 /// start of a line, and for `##[` or `##vso[` anywhere in it.
 pub(crate) fn inert(log: &str) -> String {
-    let lines = log.split_inclusive('\n').map(|line| match line.trim_start().starts_with("::") {
-        true => line.replacen(':', r"\u{3a}", 1),
-        false => line.to_owned(),
-    });
+    let lines = log
+        .split_inclusive('\n')
+        .map(|line| match line.trim_start().starts_with("::") {
+            true => line.replacen(':', r"\u{3a}", 1),
+            false => line.to_owned(),
+        });
     let log: String = lines.collect();
-    log.replace("##[", r"##\u{5b}").replace("##vso[", r"##vso\u{5b}")
+    log.replace("##[", r"##\u{5b}")
+        .replace("##vso[", r"##vso\u{5b}")
 }
 
 /// A workflow command for each rule that needs attention, and for each doubt.
 pub(super) fn annotations(report: &Report) -> String {
     let mut out = String::new();
     for result in by_urgency(report).filter(|result| !result.known || report.is_stale(result)) {
-        let kind = if report.counts_against(result) { "error" } else { "warning" };
+        let kind = if report.counts_against(result) {
+            "error"
+        } else {
+            "warning"
+        };
         let mut properties = vec![("title", format!("ACP {}", result.rule.id()))];
-        let offender = result.findings.first().and_then(|finding| finding.frames().first());
+        let offender = result
+            .findings
+            .first()
+            .and_then(|finding| finding.frames().first());
         if report.is_stale(result) {
-            properties.extend(report.invocation.baseline.clone().map(|file| ("file", file)));
+            properties.extend(
+                report
+                    .invocation
+                    .baseline
+                    .clone()
+                    .map(|file| ("file", file)),
+            );
         } else if let Some(frame) = offender.filter(|_| report.subject.side.is_none()) {
             properties.push(("file", frame.source().to_owned()));
             properties.push(("line", frame.line().to_string()));
@@ -41,7 +57,11 @@ pub(super) fn annotations(report: &Report) -> String {
         out += &command(kind, &properties, details(report, result).trim_end());
     }
     for doubt in &report.doubts {
-        out += &command("error", &[("title", "ACP run incomplete".into())], &printable(doubt));
+        out += &command(
+            "error",
+            &[("title", "ACP run incomplete".into())],
+            &printable(doubt),
+        );
     }
     for idle in report.idle_prompts().filter(|idle| idle.given) {
         let title = ("title", "ACP prompt provoked nothing".into());
@@ -55,7 +75,9 @@ fn command(kind: &str, properties: &[(&str, String)], message: &str) -> String {
     let properties: Vec<_> = properties
         .iter()
         .map(|(name, value)| {
-            let value = data(&printable(value)).replace(':', "%3A").replace(',', "%2C");
+            let value = data(&printable(value))
+                .replace(':', "%3A")
+                .replace(',', "%2C");
             format!("{name}={value}")
         })
         .collect();
@@ -81,9 +103,19 @@ fn summary(report: &Report) -> String {
     let mut facts = vec![report.subject().to_owned()];
     facts.extend(report.protocols().map(|protocol| protocol.to_string()));
     facts.extend(report.grounds());
-    facts.extend(report.doubts.iter().map(|doubt| format!("incomplete: {doubt}")));
+    facts.extend(
+        report
+            .doubts
+            .iter()
+            .map(|doubt| format!("incomplete: {doubt}")),
+    );
     facts.extend(report.idle_prompts().map(|idle| format!("note: {idle}")));
-    facts.extend(report.next_steps().iter().map(|step| format!("next: {step}")));
+    facts.extend(
+        report
+            .next_steps()
+            .iter()
+            .map(|step| format!("next: {step}")),
+    );
     let facts: Vec<_> = facts.iter().map(|fact| printable(fact)).collect();
     let mut out = format!(
         "\n## {sign} ACP conformance: {verdict}\n\n{}\n\n{}",
@@ -94,7 +126,11 @@ fn summary(report: &Report) -> String {
         let rule = result.rule;
         let section = format!(
             "<details{}><summary>{} <code>{}</code></summary>\n\n{}[The specification]({})\n\n</details>\n\n",
-            if report.counts_against(result) { " open" } else { "" },
+            if report.counts_against(result) {
+                " open"
+            } else {
+                ""
+            },
             text::label(report, result),
             rule.id(),
             verbatim(details(report, result).trim_end()),
@@ -114,7 +150,9 @@ fn verbatim(text: &str) -> String {
     let mut out = String::from("<pre>");
     for c in text.chars() {
         match c {
-            '&' | '<' | '>' | '[' | '`' | '|' | '*' | '@' | '#' => out += &format!("&#{};", c as u32),
+            '&' | '<' | '>' | '[' | '`' | '|' | '*' | '@' | '#' => {
+                out += &format!("&#{};", c as u32)
+            }
             _ => out.push(c),
         }
     }
@@ -124,8 +162,11 @@ fn verbatim(text: &str) -> String {
 /// The rules that there is something to say about, those that fail the run first.
 fn by_urgency(report: &Report) -> impl Iterator<Item = &RuleResult> {
     let rules = || report.rules.iter();
-    let others = rules().filter(|result| !report.counts_against(result) && !result.findings.is_empty());
-    rules().filter(|result| report.counts_against(result)).chain(others)
+    let others =
+        rules().filter(|result| !report.counts_against(result) && !result.findings.is_empty());
+    rules()
+        .filter(|result| report.counts_against(result))
+        .chain(others)
 }
 
 fn details(report: &Report, result: &RuleResult) -> String {

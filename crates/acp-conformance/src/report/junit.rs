@@ -39,7 +39,10 @@ pub(super) fn render(report: &Report) -> String {
     if !report.doubts.is_empty() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(printable(&report.doubts.join("; ")));
-        add("Verdict", vec![TestCase::new("enough ran for a verdict", status)]);
+        add(
+            "Verdict",
+            vec![TestCase::new("enough ran for a verdict", status)],
+        );
     }
     junit
         .to_string()
@@ -52,7 +55,10 @@ fn times(report: &Report) -> HashMap<&'static str, Duration> {
     for probe in &report.course.probes {
         let listed = || probe.rules.iter().filter_map(|id| report.rule(id));
         let decided = listed().find(|result| {
-            matches!(result.outcome, Outcome::Pass | Outcome::Fail | Outcome::Warn)
+            matches!(
+                result.outcome,
+                Outcome::Pass | Outcome::Fail | Outcome::Warn
+            )
         });
         if let Some(result) = decided.or_else(|| listed().next()).or(report.rules.first()) {
             *times.entry(result.rule.id()).or_default() += probe.time;

@@ -176,7 +176,12 @@ impl Ledger {
 
     /// One `part` of the rule was not tried, so the rule cannot pass unless it is [`Self::tried`] elsewhere.
     #[allow(dead_code)]
-    pub(crate) fn untried(&mut self, id: &'static str, part: &'static str, reason: impl Into<String>) {
+    pub(crate) fn untried(
+        &mut self,
+        id: &'static str,
+        part: &'static str,
+        reason: impl Into<String>,
+    ) {
         self.evidence(id).add_untried(Untried {
             part,
             reason: reason.into(),
@@ -187,7 +192,12 @@ impl Ledger {
     /// As [`Self::untried`], for a part that cannot be tried with this peer. A pass stands, and
     /// the report says what it leaves out.
     #[allow(dead_code)]
-    pub(crate) fn partly(&mut self, id: &'static str, part: &'static str, reason: impl Into<String>) {
+    pub(crate) fn partly(
+        &mut self,
+        id: &'static str,
+        part: &'static str,
+        reason: impl Into<String>,
+    ) {
         self.evidence(id).add_untried(Untried {
             part,
             reason: reason.into(),

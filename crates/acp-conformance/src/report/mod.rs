@@ -22,16 +22,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{Rule, Side};
-use course::{Course, IdlePrompt};
 pub(crate) use course::Protocol;
+use course::{Course, IdlePrompt};
 pub(crate) use criteria::Criteria;
 pub use finding::Finding;
 pub(crate) use github::inert;
 pub(crate) use ledger::Ledger;
+pub(crate) use offence::Offence;
 pub(crate) use options::{ReportArgs, print};
 pub(crate) use rerun::Rerun;
 pub use results::RuleResult;
-pub(crate) use text::printable;
+pub(crate) use text::{STALE, printable};
 pub(crate) use timeline::{FrameLog, Moment, Timeline};
 
 /// What a run showed about one rule.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 /// How many characters are kept on each side of an offence.
@@ -11,9 +12,10 @@ const CONTEXT_CHARS: usize = 100;
 const MARKED_CHARS: usize = 300;
 
 /// The offending part of a line with the text around it, wherever in the line it lies.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Offence {
     /// Its place in the line, in the UTF-16 units that a browser counts.
+    #[serde(flatten)]
     pub(crate) units: Range<usize>,
     /// The text before it, the offence and the text after it. `…` stands for what is left out.
     pub(crate) excerpt: [String; 3],
@@ -22,7 +24,9 @@ pub(crate) struct Offence {
 impl Offence {
     /// The value at `path`, such as `$.params.prompt[0]`, or else the place where `line` stops being JSON.
     pub(super) fn find(line: &str, path: Option<&str>) -> Option<Self> {
-        let span = path.and_then(|path| follow(line, path)).or_else(|| syntax_error(line))?;
+        let span = path
+            .and_then(|path| follow(line, path))
+            .or_else(|| syntax_error(line))?;
         let (before, marked, after) = (&line[..span.start], &line[span.clone()], &line[span.end..]);
         let start = before.encode_utf16().count();
         let before = match before.char_indices().nth_back(CONTEXT_CHARS) {
@@ -31,7 +35,11 @@ impl Offence {
         };
         Some(Self {
             units: start..start + marked.encode_utf16().count(),
-            excerpt: [before, head(marked, MARKED_CHARS), head(after, CONTEXT_CHARS)],
+            excerpt: [
+                before,
+                head(marked, MARKED_CHARS),
+                head(after, CONTEXT_CHARS),
+            ],
         })
     }
 }
@@ -72,7 +80,10 @@ fn next_step(path: &str) -> Option<(Step, &str)> {
     if rest.starts_with('"') {
         let mut keys = serde_json::Deserializer::from_str(rest).into_iter();
         let key = keys.next()?.ok()?;
-        return Some((Step::Key(key), rest[keys.byte_offset()..].strip_prefix(']')?));
+        return Some((
+            Step::Key(key),
+            rest[keys.byte_offset()..].strip_prefix(']')?,
+        ));
     }
     let (index, rest) = rest.split_once(']')?;
     Some((Step::Index(index.parse().ok()?), rest))
@@ -81,7 +92,9 @@ fn next_step(path: &str) -> Option<(Step, &str)> {
 impl Step {
     fn within<'a>(&self, json: &'a str) -> Option<&'a str> {
         let inner: &RawValue = match self {
-            Self::Key(key) => serde_json::from_str::<HashMap<String, _>>(json).ok()?.remove(key)?,
+            Self::Key(key) => serde_json::from_str::<HashMap<String, _>>(json)
+                .ok()?
+                .remove(key)?,
             Self::Index(index) => *serde_json::from_str::<Vec<_>>(json).ok()?.get(*index)?,
         };
         Some(inner.get())
@@ -104,7 +117,10 @@ fn syntax_error(line: &str) -> Option<Range<usize>> {
         Err(error) => error.column().saturating_sub(1),
         Ok(_) => line.find(char::REPLACEMENT_CHARACTER)?,
     };
-    let (start, character) = line.char_indices().take_while(|(start, _)| *start <= at).last()?;
+    let (start, character) = line
+        .char_indices()
+        .take_while(|(start, _)| *start <= at)
+        .last()?;
     Some(start..start + character.len_utf8())
 }
 
@@ -128,7 +144,10 @@ mod tests {
             assert_eq!(offence.as_ref().map(|offence| &*offence.excerpt[1]), marked);
             if let Some(offence) = offence {
                 let units: Vec<_> = line.encode_utf16().collect();
-                assert_eq!(String::from_utf16(&units[offence.units]).ok().as_deref(), marked);
+                assert_eq!(
+                    String::from_utf16(&units[offence.units]).ok().as_deref(),
+                    marked
+                );
                 assert_eq!(offence.excerpt.concat(), line);
             }
         }

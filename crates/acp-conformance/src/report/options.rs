@@ -113,7 +113,12 @@ impl Reporting {
         report.invocation = Invocation {
             only: self.args.only.clone(),
             baseline: self.args.baseline.as_ref().map(name),
-            html: self.args.html.as_ref().filter(|path| !is_stdout(path)).map(name),
+            html: self
+                .args
+                .html
+                .as_ref()
+                .filter(|path| !is_stdout(path))
+                .map(name),
         };
         let interrupted = report.course.interrupted;
         let mut text = github::inert(&text::render(&report, self.args.verbose));
@@ -137,12 +142,14 @@ impl Reporting {
         let written = [
             printed,
             // Either escape means `[` to a parser, and keeps a CI runner from seeing a command.
-            write(self.args.json.as_deref(), || report.to_json().replace("##[", r"##\u005b")),
-            write(self.args.junit.as_deref(), || report.to_junit().replace("##[", "##&#91;")),
-            write(self.args.html.as_deref(), || report.to_html()),
-            write(baseline, || {
-                self.baseline.updated(&report)
+            write(self.args.json.as_deref(), || {
+                report.to_json().replace("##[", r"##\u005b")
             }),
+            write(self.args.junit.as_deref(), || {
+                report.to_junit().replace("##[", "##&#91;")
+            }),
+            write(self.args.html.as_deref(), || report.to_html()),
+            write(baseline, || self.baseline.updated(&report)),
         ];
         written.into_iter().collect::<Result<()>>()?;
         Ok(ExitCode::from(match report.verdict() {

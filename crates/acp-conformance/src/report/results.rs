@@ -34,7 +34,11 @@ pub struct RuleResult {
 }
 
 /// The results of the chosen rules that bind `side`, or with `None` either side.
-pub(super) fn collect(ledger: &mut Ledger, criteria: &Criteria, side: Option<Side>) -> Vec<RuleResult> {
+pub(super) fn collect(
+    ledger: &mut Ledger,
+    criteria: &Criteria,
+    side: Option<Side>,
+) -> Vec<RuleResult> {
     Rule::all()
         .iter()
         .filter(|rule| {
@@ -42,7 +46,13 @@ pub(super) fn collect(ledger: &mut Ledger, criteria: &Criteria, side: Option<Sid
                 && criteria.wants(rule.id())
                 && side.is_none_or(|side| rule.binds(side))
         })
-        .map(|rule| RuleResult::new(rule, ledger.rules.remove(rule.id()).unwrap_or_default(), side))
+        .map(|rule| {
+            RuleResult::new(
+                rule,
+                ledger.rules.remove(rule.id()).unwrap_or_default(),
+                side,
+            )
+        })
         .collect()
 }
 
@@ -118,7 +128,9 @@ impl RuleResult {
 
     /// The parts of the rule that the run did not try, each with the reason.
     pub fn untried(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.untried.iter().map(|untried| (untried.part, &*untried.reason))
+        self.untried
+            .iter()
+            .map(|untried| (untried.part, &*untried.reason))
     }
 
     /// The flags of the command line, such as `--tool-prompt`, that would exercise what this run did not.
@@ -134,7 +146,9 @@ impl RuleResult {
 
 fn why_unchecked(rule: &Rule, side: Option<Side>) -> Option<String> {
     match side {
-        Some(side) => rule.why_unchecked(side).map(|reason| format!("unchecked: {reason}")),
+        Some(side) => rule
+            .why_unchecked(side)
+            .map(|reason| format!("unchecked: {reason}")),
         None => (!rule.is_monitored()).then(|| "a transcript cannot decide it".to_owned()),
     }
 }
@@ -150,5 +164,8 @@ fn topic_flag(rule: &Rule, side: Option<Side>) -> Option<&'static str> {
 fn flags_in(reason: &str) -> impl Iterator<Item = &str> {
     reason
         .split(|c: char| !c.is_ascii_lowercase() && c != '-')
-        .filter(|word| word.strip_prefix("--").is_some_and(|flag| has_flag("agent", flag) || has_flag("client", flag)))
+        .filter(|word| {
+            word.strip_prefix("--")
+                .is_some_and(|flag| has_flag("agent", flag) || has_flag("client", flag))
+        })
 }

@@ -10,7 +10,7 @@ use super::offence::Offence;
 use super::{Finding, Outcome, Protocol, Report, RuleResult, Verdict};
 use crate::Frame;
 
-pub(super) const STALE: &str =
+pub(crate) const STALE: &str =
     "the baseline lists this rule, but it passes now; remove it from the file";
 
 const SHOWN_FINDINGS: usize = 3;
@@ -59,19 +59,38 @@ pub(super) fn render(report: &Report, verbose: bool) -> String {
     let is_news = |protocol: &&Protocol| verbose || **protocol != Protocol::default();
     let protocols = report.protocols().filter(is_news);
     out.extend(protocols.map(|protocol| paragraph(BOLD, "protocol", &protocol.to_string())));
-    out.extend(report.notes.iter().map(|note| paragraph(BOLD, "note", note)));
-    out.extend(report.idle_prompts().map(|idle| paragraph(YELLOW, "note", &idle.to_string())));
+    out.extend(
+        report
+            .notes
+            .iter()
+            .map(|note| paragraph(BOLD, "note", note)),
+    );
+    out.extend(
+        report
+            .idle_prompts()
+            .map(|idle| paragraph(YELLOW, "note", &idle.to_string())),
+    );
     if !verbose {
         out += &untried(report);
     }
-    out.extend(report.doubts.iter().map(|doubt| paragraph(YELLOW, "incomplete", doubt)));
+    out.extend(
+        report
+            .doubts
+            .iter()
+            .map(|doubt| paragraph(YELLOW, "incomplete", doubt)),
+    );
 
     // What fails the run comes last, next to the summary, where a long log ends.
     if !failing.is_empty() && !out.is_empty() && !out.ends_with("\n\n") {
         out.push('\n');
     }
     out.extend(failing.iter().map(|result| rule(report, result, verbose)));
-    out.extend(report.next_steps().iter().map(|step| paragraph(BOLD, "next", step)));
+    out.extend(
+        report
+            .next_steps()
+            .iter()
+            .map(|step| paragraph(BOLD, "next", step)),
+    );
     let verdict = report.verdict();
     let style = match verdict {
         Verdict::Conformant => GREEN,
@@ -83,12 +102,18 @@ pub(super) fn render(report: &Report, verbose: bool) -> String {
 
 /// Names the rules that were tried only in part.
 fn untried(report: &Report) -> String {
-    let partial = report.rules.iter().filter(|result| result.untried().next().is_some());
+    let partial = report
+        .rules
+        .iter()
+        .filter(|result| result.untried().next().is_some());
     let ids: Vec<_> = partial.map(|result| result.rule.id()).collect();
     if ids.is_empty() {
         return String::new();
     }
-    let text = format!("parts of these rules were not tried (`--verbose` says which): {}", ids.join(", "));
+    let text = format!(
+        "parts of these rules were not tried (`--verbose` says which): {}",
+        ids.join(", ")
+    );
     paragraph(BOLD, "note", &text)
 }
 
@@ -214,7 +239,11 @@ pub(super) fn rule(report: &Report, result: &RuleResult, verbose: bool) -> Strin
     out += &remark("rule", &format!("({}) {}", rule.level(), rule.sentence()));
     out.extend(rule.caveats().map(|caveat| remark("note", caveat)));
     out += &remark("spec", &rule.link());
-    out.extend(report.rerun(result).map(|command| remark("rerun", &command)));
+    out.extend(
+        report
+            .rerun(result)
+            .map(|command| remark("rerun", &command)),
+    );
     out + "\n"
 }
 
@@ -289,7 +318,11 @@ fn frames(finding: &Finding, width: usize) -> String {
 /// The start of the frame, or the part around an offence that lies further in.
 fn excerpt(frame: &Frame, offence: Option<&Offence>) -> String {
     if let Some(offence) = offence.filter(|offence| offence.units.end > SHOWN_CHARS) {
-        return format!("{} ({} bytes)", printable(&offence.excerpt.concat()), frame.size());
+        return format!(
+            "{} ({} bytes)",
+            printable(&offence.excerpt.concat()),
+            frame.size()
+        );
     }
     match frame.text().char_indices().nth(SHOWN_CHARS) {
         Some((end, _)) => format!(

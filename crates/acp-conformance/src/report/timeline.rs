@@ -104,7 +104,13 @@ impl FrameLog {
         }
     }
 
-    pub(crate) fn frame(&mut self, number: u64, from: Side, time: Option<Timestamp>, line: &[u8]) -> Frame {
+    pub(crate) fn frame(
+        &mut self,
+        number: u64,
+        from: Side,
+        time: Option<Timestamp>,
+        line: &[u8],
+    ) -> Frame {
         let frame = Frame::new(Arc::clone(&self.source), number, from, time, line);
         if !frame.is_cut() {
             return frame;
@@ -120,7 +126,12 @@ impl FrameLog {
     }
 
     /// Adds the latest frame to the timeline.
-    pub(crate) fn record(&mut self, frame: &Frame, message: Option<&Value>, label: impl FnOnce() -> String) {
+    pub(crate) fn record(
+        &mut self,
+        frame: &Frame,
+        message: Option<&Value>,
+        label: impl FnOnce() -> String,
+    ) {
         let Some(timeline) = &mut self.timeline else {
             return;
         };
@@ -157,7 +168,9 @@ impl FrameLog {
 impl Ledger {
     pub(super) fn add_timeline(&mut self, mut timeline: Timeline) {
         let count = timeline.moments.len();
-        timeline.moments.retain_mut(|moment| self.room.admit(moment));
+        timeline
+            .moments
+            .retain_mut(|moment| self.room.admit(moment));
         timeline.moments.shrink_to_fit();
         timeline.omitted += (count - timeline.moments.len()) as u64;
         self.timelines.push(timeline);
