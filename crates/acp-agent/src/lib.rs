@@ -49,6 +49,7 @@ mod elicitation;
 mod error;
 mod form;
 mod id;
+mod journal;
 mod limits;
 mod routes;
 mod server;
@@ -56,7 +57,9 @@ mod session;
 mod setup;
 mod signal;
 #[cfg(feature = "store")]
-mod store;
+pub mod store;
+#[cfg(feature = "store")]
+mod stored;
 mod table;
 mod turn;
 mod unwind;

@@ -110,17 +110,6 @@ pub(super) fn history(
     update(client, cwd, entry).ok()
 }
 
-/// Whether a load should replay this. The rest is state that a session reports afresh.
-pub(super) fn is_history(update: &SessionUpdate) -> bool {
-    !matches!(
-        update,
-        SessionUpdate::Notice(_)
-            | SessionUpdate::AvailableCommandsUpdate(_)
-            | SessionUpdate::CurrentModeUpdate(_)
-            | SessionUpdate::ConfigOptionUpdate(_)
-    )
-}
-
 pub(crate) fn subagents(client: &v1::ClientCapabilities) -> Result<()> {
     Error::unless(client.subagents.is_some(), "subagents")
 }

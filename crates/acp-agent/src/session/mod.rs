@@ -20,9 +20,8 @@ use acp_types::v1::{self, SessionUpdate};
 pub(crate) use self::change::Choice;
 pub use self::change::OptionChange;
 use self::options::Options;
-pub(crate) use self::options::Values;
 #[cfg(feature = "store")]
-pub(crate) use self::outlet::Journal;
+use crate::journal::Values;
 pub(crate) use self::outlet::{Keep, Outlet, Params};
 pub use self::subagent::SubagentHandle;
 pub(crate) use self::subagent::running;
@@ -168,7 +167,7 @@ impl SessionHandle {
         }
         let mut outlet = self.outlet();
         admit()?;
-        let keep = if adapt::is_history(&update) {
+        let keep = if crate::journal::is_history(&update) {
             keep
         } else {
             Keep::No
@@ -179,14 +178,8 @@ impl SessionHandle {
             meta,
         };
         outlet.send(self.client(), &params, keep)?;
-        if let (SessionUpdate::SessionInfoUpdate(info), Some(journal), None) =
-            (&update, &outlet.journal, &self.0.parent)
-        {
-            match &info.title {
-                v1::Patch::Set(title) => journal.record_title(Some(title)),
-                v1::Patch::Clear => journal.record_title(None),
-                v1::Patch::Keep => {}
-            }
+        if let Some(journal) = outlet.journal.as_ref().filter(|_| keep != Keep::No) {
+            journal.record(self.id(), &update, meta);
         }
         Ok(())
     }
@@ -248,7 +241,7 @@ impl SessionHandle {
 
     pub(crate) fn record_prompt(&self, prompt: &[v1::ContentBlock]) -> Result<()> {
         let journal = self.outlet().journal.clone();
-        journal.map_or(Ok(()), |journal| journal.record_prompt(self.id(), prompt))
+        journal.map_or(Ok(()), |journal| journal.record_prompt(prompt, &unique_id().into(), None))
     }
 
     /// Waits until all that was recorded is on disk.

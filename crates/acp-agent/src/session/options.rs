@@ -9,8 +9,7 @@ use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigO
 
 use crate::{Error, Result};
 
-/// Values, by the id of their option.
-pub(crate) type Values = BTreeMap<String, v1::SessionConfigOptionValue>;
+use crate::journal::Values;
 
 #[derive(Clone, Default)]
 pub(super) struct Options {

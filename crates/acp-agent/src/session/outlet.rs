@@ -1,34 +1,15 @@
 //! The one way out for a session's updates: held, sent or refused, and written to the journal.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use acp_types::{Notification, v1};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Values;
-use crate::routes::BoxFuture;
+use crate::journal::Journal;
 use crate::{ClientConnection, Error, ErrorKind, Result};
 
 const METHOD: &str = v1::SessionNotification::METHOD;
-
-/// Where a session's history is kept.
-pub(crate) trait Journal: Any + Send + Sync {
-    /// Fails if the journal cannot be written and has no room to take more.
-    fn check_room(&self) -> Result<()>;
-    /// Takes the params of one `session/update`.
-    fn record(&self, update: &RawValue);
-    fn record_prompt(&self, session: &v1::SessionId, prompt: &[v1::ContentBlock]) -> Result<()>;
-    fn record_title(&self, title: Option<&str>);
-    fn record_options(&self, values: Values);
-    /// Hands what it has taken to the system, where it survives the process.
-    fn flush(&self) -> Result<()>;
-    /// Flushes, and waits for the disk.
-    fn commit(self: Arc<Self>) -> BoxFuture<'static, ()>;
-    /// Lets another process have the session.
-    fn close(&self);
-}
 
 /// What the journal does with an update.
 #[derive(Clone, Copy, PartialEq)]
@@ -112,9 +93,6 @@ impl Outlet {
                 held.push(raw.clone());
             }
         }
-        if let Some(journal) = journal {
-            journal.record(&raw);
-        }
         Ok(())
     }
 
@@ -142,7 +120,7 @@ impl Outlet {
     pub(super) fn close(&mut self) {
         self.phase = Phase::Closed;
         if let Some(journal) = self.journal.take() {
-            journal.close();
+            journal.abandon();
         }
     }
 

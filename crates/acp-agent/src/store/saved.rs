@@ -1,21 +1,21 @@
 //! The agent's own state, kept beside the conversation.
 
-use std::any::Any;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::to_raw_value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::format::Edit;
-use super::journal::FileJournal;
-use crate::session::Journal;
+use super::writer::Writer;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
 use crate::unwind::Lock;
-use crate::{Error, Result, Setup};
 
 /// A list of the agent's own values that is stored with its session, such as the messages that it
-/// sends to its model. Get one from [`Setup::saved`].
+/// sends to its model. Get one from [`Setup::saved`](crate::Setup::saved).
 ///
 /// Each [`push`](Self::push) appends one line, so a long history costs no more than its size. For
 /// state that is a single value, use [`replace`](Self::replace) and [`last`](Self::last).
@@ -25,35 +25,63 @@ use crate::{Error, Result, Setup};
 pub struct Saved<T> {
     name: String,
     values: Lock<Vec<T>>,
-    journal: Option<Arc<FileJournal>>,
+    stored: Option<Stored>,
 }
 
-impl Setup {
-    /// Takes the session's list called `name`: empty in a new session, and as it was left in a
-    /// restored one. With no [`FileStore`](crate::FileStore) it lives in memory only.
-    pub fn saved<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<Saved<T>> {
-        let journal = self.session().outlet().journal.clone();
-        let journal = journal.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
-        let stored = journal
-            .as_deref()
-            .map(|it: &FileJournal| it.take_list(name));
-        let stored = stored.transpose()?.unwrap_or_default();
-        let values = stored.iter().map(|raw| serde_json::from_str(raw.get()));
+struct Stored {
+    journal: Arc<Writer>,
+    /// A hash of each value as it was stored, to see how much of a new list is there already.
+    hashes: Lock<Vec<u64>>,
+    hasher: RandomState,
+}
+
+impl Stored {
+    fn record(&self, name: &str, keep: Option<usize>, mut add: Vec<Box<RawValue>>) -> Result<()> {
+        let mut hashes = self.hashes.lock();
+        let added = Vec::from_iter(add.iter().map(|it| self.hasher.hash_one(it.get())));
+        let kept = keep.unwrap_or(usize::MAX).min(hashes.len());
+        let same = std::iter::zip(&hashes[kept..], &added).take_while(|(a, b)| a == b);
+        let same = same.count();
+        add.drain(..same);
+        let keep = Some(kept + same).filter(|&keep| keep < hashes.len());
+        if keep.is_some() || !add.is_empty() {
+            let saved = name.into();
+            self.journal.record_edit(&Edit { saved, keep, add })?;
+        }
+        hashes.truncate(kept);
+        hashes.extend(added);
+        Ok(())
+    }
+}
+
+impl<T: DeserializeOwned> Saved<T> {
+    pub(crate) fn take(journal: Option<Arc<dyn Journal>>, name: &str) -> Result<Self> {
+        let journal = journal.as_deref().map(Writer::of);
+        let list = journal.as_ref().map(|it| it.take_list(name));
+        let list = list.transpose()?.unwrap_or_default();
+        let values = list.iter().map(|raw| serde_json::from_str(raw.get()));
         let values = values.collect::<Result<_, _>>().map_err(|cause| {
             let message =
                 format!("The session's `{name}` was saved by another version of the agent");
             Error::failed(message).because(cause)
         })?;
-        Ok(Saved {
+        let hasher = RandomState::new();
+        let hashes = list.iter().map(|it| hasher.hash_one(it.get())).collect();
+        Ok(Self {
             name: name.to_owned(),
             values: Lock::new(values),
-            journal,
+            stored: journal.map(|journal| Stored {
+                journal,
+                hashes: Lock::new(hashes),
+                hasher,
+            }),
         })
     }
 }
 
 impl<T: Serialize> Saved<T> {
-    /// Adds a value. If the disk is full this fails, and what the list holds is written later.
+    /// Adds a value. If the disk is full or the database is out of reach this fails, and what the
+    /// list holds is written later.
     pub fn push(&self, value: T) -> Result<()> {
         self.edit(None, vec![value])
     }
@@ -63,7 +91,8 @@ impl<T: Serialize> Saved<T> {
         self.edit(None, Vec::from_iter(values))
     }
 
-    /// Replaces the whole list, as after a compaction.
+    /// Replaces the whole list, as after a compaction. What stays the same at its start is not
+    /// stored again.
     pub fn replace(&self, values: impl IntoIterator<Item = T>) -> Result<()> {
         self.edit(Some(0), Vec::from_iter(values))
     }
@@ -75,14 +104,13 @@ impl<T: Serialize> Saved<T> {
 
     fn edit(&self, keep: Option<usize>, added: Vec<T>) -> Result<()> {
         let mut values = self.values.lock();
-        if let Some(journal) = &self.journal {
+        if let Some(stored) = &self.stored {
             let add = added.iter().map(to_raw_value).collect::<Result<_, _>>()?;
-            let saved = self.name.as_str().into();
-            journal.record_edit(&Edit { saved, keep, add })?;
+            stored.record(&self.name, keep, add)?;
         }
         values.truncate(keep.unwrap_or(usize::MAX));
         values.extend(added);
-        self.journal.as_ref().map_or(Ok(()), |it| it.flush())
+        self.stored.as_ref().map_or(Ok(()), |it| it.journal.flush())
     }
 }
 

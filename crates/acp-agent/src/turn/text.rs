@@ -9,15 +9,8 @@ use serde::Serialize;
 
 use super::Turn;
 use crate::Result;
+pub(super) use crate::journal::Voice;
 use crate::session::{Keep, Params};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-pub(super) enum Voice {
-    #[serde(rename = "agent_message_chunk")]
-    Message,
-    #[serde(rename = "agent_thought_chunk")]
-    Thought,
-}
 
 /// A session's chunks, serialized but for their text.
 #[derive(Default)]
@@ -75,7 +68,10 @@ impl Turn {
         let session = self.session();
         let mut outlet = session.outlet();
         self.check_running()?;
-        if message_id.is_none() && outlet.is_direct(Keep::Yes) {
+        if let Some(journal) = &outlet.journal {
+ journal.record_text(session.id(), voice, message_id, text)?;
+}
+ if message_id.is_none() && outlet.is_direct(Keep::No) {
             let template = session.templates().get(voice, session.id());
             return Ok(self.peer().notify_now_from(template, text)?);
         }
@@ -88,6 +84,6 @@ impl Turn {
             },
             meta: None,
         };
-        outlet.send(session.client(), &params, Keep::Yes)
+        outlet.send(session.client(), &params, Keep::No)
     }
 }

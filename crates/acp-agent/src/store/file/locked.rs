@@ -1,11 +1,15 @@
 //! One session's file, held against other processes. Everything here blocks.
 
+use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+
+use super::system::{exclusively, lock, read_at, sync, write_at};
+use crate::unwind::Lock;
 
 /// A process that was told to quit just before may still hold the lock, so wait a little.
 const LOCK_ATTEMPTS: u32 = 20;
@@ -17,6 +21,8 @@ pub(super) struct Folder {
     pub(super) path: PathBuf,
     /// Absent where a folder cannot be synced.
     handle: Option<File>,
+    /// The files that this process has, which is all the locking there is on some file systems.
+    locked: Lock<HashSet<PathBuf>>,
 }
 
 impl Folder {
@@ -29,11 +35,12 @@ impl Folder {
         Ok(Self {
             path: path.to_owned(),
             handle: cfg!(unix).then(|| File::open(path)).transpose()?,
+            locked: Lock::default(),
         })
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.handle.as_ref().map_or(Ok(()), File::sync_all)
+        self.handle.as_ref().map_or(Ok(()), |it| sync(it, File::sync_all))
     }
 }
 
@@ -66,28 +73,54 @@ impl LockedFile {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create_new(create);
         let file = exclusively(&mut options, path)?;
-        // The last holder may have deleted the file between our opening and our locking it.
-        fs::metadata(path)?;
-        Ok(Self {
+        let is_ours = lock(&file).and_then(|()| match folder.locked.lock().insert(path.into()) {
+            true => Ok(()),
+            false => Err(io::ErrorKind::WouldBlock.into()),
+        });
+        if is_ours.is_err() && create {
+            let _ = fs::remove_file(path);
+        }
+        is_ours?;
+        let locked = Self {
             file,
             folder: folder.clone(),
             path: path.to_owned(),
             is_new: AtomicBool::new(create),
-        })
+        };
+        // The last holder may have deleted the file between our opening and our locking it.
+        fs::metadata(path)?;
+        Ok(locked)
     }
 
-    pub(super) fn reader(&self) -> io::Result<io::BufReader<File>> {
-        File::open(&self.path).map(io::BufReader::new)
+    pub(super) fn len(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
     }
 
-    /// Writes at `end`. After a failure the file ends there again, if it can be made to; if not,
-    /// the same bytes are written over the torn ones by the next attempt.
-    pub(super) fn append(&self, end: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut file = &self.file;
-        file.seek(SeekFrom::Start(end))?;
-        file.write_all(bytes).inspect_err(|_| {
-            let _ = self.truncate(end);
-        })
+    /// `len` bytes from `at` on, or fewer at the end of the file.
+    pub(super) fn read(&self, at: u64, len: usize) -> io::Result<Vec<u8>> {
+        let (mut bytes, mut filled) = (vec![0; len], 0);
+        while filled < len {
+            match read_at(&self.file, &mut bytes[filled..], at + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    pub(super) fn write(&self, mut at: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match write_at(&self.file, bytes, at) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(count) => (at, bytes) = (at + count as u64, &bytes[count..]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn truncate(&self, end: u64) -> io::Result<()> {
@@ -95,7 +128,7 @@ impl LockedFile {
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()?;
+        sync(&self.file, File::sync_data)?;
         if self.is_new.load(Relaxed) {
             self.folder.sync()?;
             self.is_new.store(false, Relaxed);
@@ -109,33 +142,12 @@ impl LockedFile {
     }
 }
 
-/// A child process shares the lock between its fork and its exec, so closing is not enough.
-#[cfg(unix)]
 impl Drop for LockedFile {
     fn drop(&mut self) {
+        self.folder.locked.lock().remove(&self.path);
+        // A child process shares the lock between its fork and its exec, so closing is not enough.
+        #[cfg(unix)]
         let _ = self.file.unlock();
     }
 }
 
-#[cfg(not(windows))]
-fn exclusively(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
-    let file = options.open(path)?;
-    file.try_lock()?;
-    Ok(file)
-}
-
-/// A lock on Windows would shut out readers too, and with them listing.
-#[cfg(windows)]
-fn exclusively(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
-    const SHARE_READ_AND_DELETE: u32 = 1 | 4;
-    const SHARING_VIOLATION: i32 = 32;
-    std::os::windows::fs::OpenOptionsExt::share_mode(options, SHARE_READ_AND_DELETE);
-    options
-        .open(path)
-        .map_err(|error| match error.raw_os_error() {
-            Some(SHARING_VIOLATION) => io::ErrorKind::WouldBlock.into(),
-            _ => error,
-        })
-}
