@@ -58,12 +58,17 @@ impl<A: Agent> Server<A> {
                 self.assert_no_store(method);
             }
         }
-        let opener = Opener { store: store.clone(), new_session: new_session(&self.agent) };
+        let opener = Opener {
+            store: store.clone(),
+            new_session: new_session(&self.agent),
+        };
         self.routes.new = route(&opener, Opener::create);
         let optional = &mut self.routes.optional;
         optional.load = Some(route(&opener, Opener::load));
         optional.resume = Some(route(&opener, Opener::resume));
-        optional.list = Some(route(&store, |store, _, request| async move { store.list(None, &request).await }));
+        optional.list = Some(route(&store, |store, _, request| async move {
+            store.list(None, &request).await
+        }));
         optional.delete = Some(route(
             &store,
             |store, _, request: v1::DeleteSessionRequest| async move {
@@ -106,7 +111,9 @@ macro_rules! as_new {
 impl Opener {
     async fn create(self, setup: Setup, request: v1::NewSessionRequest) -> Result<State> {
         let session = setup.session().clone();
-        let journal = self.store.draft(None, &request.cwd, &request.additional_directories);
+        let journal = self
+            .store
+            .draft(None, &request.cwd, &request.additional_directories);
         session.outlet().journal = Some(journal.clone());
         let state = (self.new_session)(setup, request).await?;
         journal.record_options(session.values_to_store());

@@ -93,5 +93,7 @@ pub use reply::{Reply, Responder};
 #[doc(hidden)]
 pub use template::Template;
 pub use transport::{Direction, Transport};
+#[doc(hidden)]
+pub use wire::escape::{first_special, write_string};
 
 pub use acp_types::{ErrorCode, Notification, Request, RpcError};

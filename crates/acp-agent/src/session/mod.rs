@@ -20,11 +20,11 @@ use acp_types::v1::{self, SessionUpdate};
 pub(crate) use self::change::Choice;
 pub use self::change::OptionChange;
 use self::options::Options;
-#[cfg(feature = "store")]
-use crate::journal::Values;
 pub(crate) use self::outlet::{Keep, Outlet, Params};
 pub use self::subagent::SubagentHandle;
 pub(crate) use self::subagent::running;
+#[cfg(feature = "store")]
+use crate::journal::Values;
 use crate::signal::Signal;
 use crate::turn::Templates;
 use crate::unwind::Lock;
@@ -241,7 +241,9 @@ impl SessionHandle {
 
     pub(crate) fn record_prompt(&self, prompt: &[v1::ContentBlock]) -> Result<()> {
         let journal = self.outlet().journal.clone();
-        journal.map_or(Ok(()), |journal| journal.record_prompt(prompt, &unique_id().into(), None))
+        journal.map_or(Ok(()), |journal| {
+            journal.record_prompt(prompt, &unique_id().into(), None)
+        })
     }
 
     /// Waits until all that was recorded is on disk.

@@ -3,7 +3,7 @@
 //! The protocol has two routes to a mode: `modes`, and a select option of category `mode`. Only
 //! the option is kept, and `modes` is derived from it, so the two cannot disagree.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory};
 

@@ -93,7 +93,9 @@ impl Buffer {
             && *session == self.summary.session_id
         {
             match &info.title {
-                v1::Patch::Set(title) => self.edit_summary(|it| it.title = Some(listed_title(title))),
+                v1::Patch::Set(title) => {
+                    self.edit_summary(|it| it.title = Some(listed_title(title)))
+                }
                 v1::Patch::Clear => self.edit_summary(|it| it.title = None),
                 v1::Patch::Keep => {}
             }

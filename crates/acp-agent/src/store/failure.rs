@@ -2,8 +2,7 @@
 
 use std::error::Error as _;
 
-use acp_types::{ErrorCode, RpcError};
-use serde_json::json;
+use acp_types::sharing;
 
 use super::contract::StoreError;
 use crate::error::{Error, ErrorKind, lacks_descriptors};
@@ -22,10 +21,7 @@ pub(super) fn cannot(action: &str, error: StoreError) -> Error {
         StoreError::BadCursor => Error::invalid_params(error.to_string()),
         StoreError::Leased(left) => {
             let message = "The session is open in another window or process; close it there first";
-            let left = u64::try_from(left.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
-            RpcError::new(ErrorCode::INTERNAL_ERROR, message)
-                .with_data(json!({"acp-rs/leased": {"retryAfterMs": left}}))
-                .into()
+            sharing::leased(message, left).into()
         }
         StoreError::Lost => Error::new(
             ErrorKind::Closed,

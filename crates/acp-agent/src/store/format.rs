@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use acp_peer::{first_special, write_string};
 use acp_types::v1::{self, SessionUpdate};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -189,15 +190,11 @@ impl<'a> Text<'a> {
     }
 }
 
-fn write_string(buffer: &mut Vec<u8>, text: &str) {
-    acp_peer::write_string(buffer, text);
-}
-
 /// The JSON string at the start of `json`, and what follows it.
 #[inline]
 fn read_string(json: &[u8]) -> Option<(Cow<'_, str>, &[u8])> {
     let inside = json.strip_prefix(b"\"")?;
-    let (plain, rest) = inside.split_at(acp_peer::first_special(inside)?);
+    let (plain, rest) = inside.split_at(first_special(inside)?);
     if let Some(rest) = rest.strip_prefix(b"\"") {
         return Some((str::from_utf8(plain).ok()?.into(), rest));
     }

@@ -69,9 +69,9 @@ impl Turn {
         let mut outlet = session.outlet();
         self.check_running()?;
         if let Some(journal) = &outlet.journal {
- journal.record_text(session.id(), voice, message_id, text)?;
-}
- if message_id.is_none() && outlet.is_direct(Keep::No) {
+            journal.record_text(session.id(), voice, message_id, text)?;
+        }
+        if message_id.is_none() && outlet.is_direct(Keep::No) {
             let template = session.templates().get(voice, session.id());
             return Ok(self.peer().notify_now_from(template, text)?);
         }

@@ -3,7 +3,8 @@
 
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 
-pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
+/// Adds `text`, in quotes. This is for `acp-agent`, and no part of the API.
+pub fn write_string(out: &mut Vec<u8>, text: &str) {
     let mut rest = text.as_bytes();
     // Growing by steps would copy a big text several times. The spare eighth is for escapes.
     out.reserve(rest.len() + rest.len() / 8);
@@ -26,8 +27,9 @@ pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
 }
 
-/// Where the first quote, backslash or control character is.
-fn first_special(bytes: &[u8]) -> Option<usize> {
+/// Where the first quote, backslash or control character is. No part of the API either.
+#[inline]
+pub fn first_special(bytes: &[u8]) -> Option<usize> {
     // Sets the top bit of each byte that is under `limit`. A borrow can also set it in a later
     // byte, so only the first is to be trusted.
     let under = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);

@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 mod envelope;
-mod escape;
+pub(crate) mod escape;
 mod framing;
 mod long;
 mod outline;

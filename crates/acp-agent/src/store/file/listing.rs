@@ -41,7 +41,9 @@ impl Name {
 
     fn parse(name: &str) -> Option<Self> {
         let stem = name.strip_suffix(EXTENSION)?;
-        let (owner, id) = stem.split_once('.').map_or((None, stem), |(a, b)| (Some(a), b));
+        let (owner, id) = stem
+            .split_once('.')
+            .map_or((None, stem), |(a, b)| (Some(a), b));
         Some(Self {
             owner: owner.map(Uuid::try_parse).transpose().ok()?,
             id: Uuid::try_parse(id).ok()?,
@@ -90,7 +92,9 @@ impl Scans {
         page_size: usize,
     ) -> Result<v1::ListSessionsResponse, StoreError> {
         let cursor = request.cursor.as_deref().map(Cursor::parse);
-        let cursor = cursor.map(|it| it.ok_or(StoreError::BadCursor)).transpose()?;
+        let cursor = cursor
+            .map(|it| it.ok_or(StoreError::BadCursor))
+            .transpose()?;
         let (scan, start) = self.find(folder, owner.map(hash), cursor)?;
         let wanted = |it: &Summary| {
             it.owner.as_deref() == owner && request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd)

@@ -40,7 +40,9 @@ impl Folder {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.handle.as_ref().map_or(Ok(()), |it| sync(it, File::sync_all))
+        self.handle
+            .as_ref()
+            .map_or(Ok(()), |it| sync(it, File::sync_all))
     }
 }
 
@@ -150,4 +152,3 @@ impl Drop for LockedFile {
         let _ = self.file.unlock();
     }
 }
-

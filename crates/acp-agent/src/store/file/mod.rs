@@ -169,4 +169,3 @@ impl fmt::Debug for FileStore {
             .finish_non_exhaustive()
     }
 }
-
