@@ -110,7 +110,7 @@ mod tests {
     }
 
     #[tokio::test]
-    #[ignore = "needs BusyBox and bash: .ci/run busybox"]
+    #[ignore = "needs BusyBox and bash: .ci/run systems"]
     async fn the_script_ends_a_group_under_busybox_and_bash() {
         for program in ["busybox", "bash"] {
             // Both behave as `sh` when they are called by that name.

@@ -1,4 +1,5 @@
 //! Supervision, through the public API.
 
+mod portable;
 #[cfg(unix)]
 mod unix;
