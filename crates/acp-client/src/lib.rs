@@ -57,16 +57,24 @@
 //!
 //! [`AgentEntry`] describes an agent as data, [`LocalFiles`] and [`LocalTerminals`] serve it from
 //! this machine, and [`Conversation`] folds its updates into what a UI shows. The default
-//! features `local-files` and `agent-list` hold [`LocalFiles`] and [`AgentList`].
+//! features `local-files` and `agent-list` hold [`LocalFiles`], and [`AgentList`] with
+//! [`AgentRegistry`]. The feature `attachments` adds `Attachment`, and `policy` `PermissionPolicy`.
 
+#[cfg(feature = "attachments")]
+mod attachment;
 mod connection;
 mod connector;
 mod conversation;
+mod defaults;
 mod entry;
 mod error;
 mod events;
+#[cfg(any(feature = "agent-list", feature = "policy"))]
+mod jsonc;
 mod limits;
 mod local;
+#[cfg(feature = "policy")]
+mod policy;
 mod serve;
 mod session;
 
@@ -80,6 +88,8 @@ pub use acp_types::{
 pub use async_trait::async_trait;
 pub use serde_json;
 
+#[cfg(feature = "attachments")]
+pub use attachment::Attachment;
 pub use connection::AgentConnection;
 pub use connection::gate::Capability;
 pub use connector::Connector;
@@ -88,15 +98,17 @@ pub use conversation::{
     Author, CompactionItem, Conversation, ConversationChange, ConversationItem, MessageItem,
     SessionMessageItem, SubagentItem, ToolCallItem,
 };
-#[cfg(feature = "agent-list")]
-pub use entry::AgentList;
 pub use entry::{AgentEntry, EntryError};
+#[cfg(feature = "agent-list")]
+pub use entry::{AgentList, AgentRegistry, RegistryAgent, RegistryBinary};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Answers, Event, EventSender, Events, QuestionId, events};
 pub use limits::Limits;
 #[cfg(feature = "local-files")]
 pub use local::LocalFiles;
 pub use local::LocalTerminals;
+#[cfg(feature = "policy")]
+pub use policy::{PermissionPolicy, PolicyError};
 pub use serve::client::Client;
 pub use serve::context::{Context, ContextKey};
 pub use serve::elicitation::Elicitations;

@@ -129,7 +129,7 @@ impl AgentConnection {
     pub async fn new_session(&self, mut request: v1::NewSessionRequest) -> Result<Session> {
         request.meta = request.meta.or_else(|| self.meta());
         let (id, serial) = opening::create(self.shared(), request).await?;
-        Ok(self.handle(id, serial))
+        crate::defaults::apply(self.handle(id, serial), self.shared().launcher.entry()).await
     }
 
     /// Opens a stored session, and returns once the app has had its history as updates that are

@@ -119,6 +119,8 @@ impl Run {
                 .spawn(run.clone().supervise(shared.clone(), drained));
             Incoming {
                 stencil: Default::default(),
+                reads: Default::default(),
+                outputs: Default::default(),
                 shared: shared.clone(),
                 run,
                 delivery,

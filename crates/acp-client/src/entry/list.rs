@@ -1,17 +1,19 @@
 //! The agents of a settings file.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
-use super::{AgentEntry, EntryError, saved};
+use super::{AgentEntry, AgentRegistry, EntryError, RegistryAgent, preset_for, saved};
 
 /// The agents under `agent_servers` in a settings file such as Zed's, by name.
 ///
 /// The text may have comments, trailing commas and a byte order mark. An entry without a `command`
 /// whose name is a preset's, with or without `-acp` (as in the ACP Registry), adds to that preset.
+/// Other entries of the type `registry` need [`with_registry`](Self::with_registry).
 /// One bad entry does not hide the others.
 ///
 /// ```
@@ -28,9 +30,11 @@ use super::{AgentEntry, EntryError, saved};
 /// assert_eq!(agents.get("codex-acp")?.command, "npx");
 /// # Ok::<(), acp_client::EntryError>(())
 /// ```
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct AgentList {
     entries: BTreeMap<String, Result<AgentEntry, EntryError>>,
+    /// The entries that leave their command to the registry, as they were saved.
+    from_registry: BTreeMap<String, Value>,
 }
 
 impl AgentList {
@@ -62,19 +66,61 @@ impl AgentList {
             .iter()
             .map(|(name, entry)| (name.as_str(), entry.as_ref()))
     }
+
+    /// Gives each entry of the type `registry` the command of the agent that has its name as id.
+    /// The entry's own `env` goes before the registry's. A preset stays if the registry gives no
+    /// command for it.
+    ///
+    /// For an agent that has a [`binary`](RegistryAgent::binary), `unpacked` gives the folder in
+    /// which the app has unpacked it, if it has. Otherwise the agent's package is used.
+    ///
+    /// ```
+    /// use acp_client::{AgentList, AgentRegistry, EntryError};
+    ///
+    /// fn agents(settings: &str, index: &[u8]) -> Result<AgentList, EntryError> {
+    ///     let registry = AgentRegistry::from_slice(index)?;
+    ///     Ok(settings.parse::<AgentList>()?.with_registry(&registry, |_| None))
+    /// }
+    /// ```
+    #[must_use]
+    pub fn with_registry(
+        mut self,
+        registry: &AgentRegistry,
+        unpacked: impl Fn(&RegistryAgent) -> Option<PathBuf>,
+    ) -> Self {
+        for (name, saved) in &self.from_registry {
+            let listed = registry.get(name).and_then(|agent| {
+                let binary = agent
+                    .binary()
+                    .and_then(|it| Some(it.entry(unpacked(agent)?)));
+                binary.map_or_else(|| agent.entry(), Ok)
+            });
+            let entry = listed.or_else(|error| preset_for(name).ok_or(error));
+            let entry = entry.and_then(|entry| read(name, saved, Some(entry)));
+            self.entries.insert(name.clone(), entry);
+        }
+        self
+    }
+}
+
+fn read(name: &str, saved: &Value, base: Option<AgentEntry>) -> Result<AgentEntry, EntryError> {
+    saved::read(saved, base).map_err(|error| EntryError(format!("agent {name:?}: {error}")))
+}
+
+/// Leaves out the saved form, in which `env` has its values.
+impl fmt::Debug for AgentList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AgentList")
+            .field("entries", &self.entries)
+            .finish()
+    }
 }
 
 impl FromStr for AgentList {
     type Err = EntryError;
 
     fn from_str(text: &str) -> Result<Self, EntryError> {
-        let options = ParseOptions {
-            // `["--model" "x"]` could mean one argument or two.
-            allow_missing_commas: false,
-            ..ParseOptions::default()
-        };
-        let text = text.trim_start_matches('\u{feff}');
-        let settings: Value = jsonc_parser::parse_to_serde_value(text, &options)
+        let settings: Value = crate::jsonc::parse(text)
             .map_err(|error| EntryError(format!("the settings are not valid JSON: {error}")))?;
         let Some(servers) = settings.get("agent_servers").and_then(Value::as_object) else {
             return Err(EntryError(
@@ -82,14 +128,14 @@ impl FromStr for AgentList {
                     .into(),
             ));
         };
-        let entries = servers.iter().map(|(name, saved)| {
-            let preset = AgentEntry::preset(name.strip_suffix("-acp").unwrap_or(name));
-            let entry = saved::read(saved, preset)
-                .map_err(|error| EntryError(format!("agent {name:?}: {error}")));
-            (name.clone(), entry)
-        });
-        Ok(Self {
-            entries: entries.collect(),
-        })
+        let mut list = Self::default();
+        for (name, saved) in servers {
+            list.entries
+                .insert(name.clone(), read(name, saved, preset_for(name)));
+            if saved::is_from_registry(saved) {
+                list.from_registry.insert(name.clone(), saved.clone());
+            }
+        }
+        Ok(list)
     }
 }

@@ -1,7 +1,11 @@
 //! Agents as data.
 
 #[cfg(feature = "agent-list")]
+mod distribution;
+#[cfg(feature = "agent-list")]
 mod list;
+#[cfg(feature = "agent-list")]
+mod registry;
 mod saved;
 
 use std::collections::BTreeMap;
@@ -13,13 +17,18 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "agent-list")]
-pub use list::AgentList;
+pub use self::{
+    distribution::RegistryBinary,
+    list::AgentList,
+    registry::{AgentRegistry, RegistryAgent},
+};
 pub use saved::EntryError;
 
 /// All that it takes to start one agent, so that supporting another is one more entry.
 ///
 /// Its JSON is that of a custom entry in Zed's `agent_servers`: `command`, and optionally `args`,
-/// `env` and `missing_files_read_empty`. Other keys are ignored. `Debug` hides the values in `env`.
+/// `env`, the three `default_` keys and `missing_files_read_empty`. Other keys are ignored.
+/// `Debug` hides the values in `env`.
 ///
 /// ```
 /// use acp_client::AgentEntry;
@@ -41,6 +50,17 @@ pub struct AgentEntry {
     /// Whether this agent needs a missing file to read as empty text before it will create it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub missing_files_read_empty: bool,
+    /// The mode that each new session is put in. If the agent does not offer it,
+    /// [`new_session`](crate::AgentConnection::new_session) fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_mode: Option<String>,
+    /// The model that each new session is given, if the agent offers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_model: Option<String>,
+    /// The values that each new session's options are given, by id, where the agent offers them.
+    /// A switch takes `true` or `false`. These go before the two other defaults.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub default_config_options: BTreeMap<String, String>,
 }
 
 impl AgentEntry {
@@ -51,6 +71,9 @@ impl AgentEntry {
             args: Vec::new(),
             env: BTreeMap::new(),
             missing_files_read_empty: false,
+            default_mode: None,
+            default_model: None,
+            default_config_options: BTreeMap::new(),
         }
     }
 
@@ -61,7 +84,8 @@ impl AgentEntry {
 
     /// Every built-in entry, with its name.
     pub fn presets() -> impl Iterator<Item = (&'static str, Self)> {
-        let npx = |package| Self::new("npx").args(["-y", package]);
+        // With no tag, npm silently picks an old release whose `engines` fit an old Node.
+        let npx = |package| Self::new("npx").args(["-y".into(), format!("{package}@latest")]);
         let gemini = Self::new("gemini").args(["--acp"]);
         [
             ("claude", npx("@agentclientprotocol/claude-agent-acp")),
@@ -102,6 +126,19 @@ impl AgentEntry {
     pub fn to_command(&self) -> io::Result<Command> {
         acp_process::resolve(Command::new(&self.command).args(&self.args).envs(&self.env))
     }
+
+    pub(crate) fn has_defaults(&self) -> bool {
+        self.default_mode.is_some()
+            || self.default_model.is_some()
+            || !self.default_config_options.is_empty()
+    }
+}
+
+/// The preset for a name in a settings file or the registry, where it may end in `-acp`.
+#[cfg(feature = "agent-list")]
+fn preset_for(name: &str) -> Option<AgentEntry> {
+    let name = name.to_lowercase();
+    AgentEntry::preset(name.strip_suffix("-acp").unwrap_or(&name))
 }
 
 /// [`acp_process::resolve`] for a program that is to run in `cwd` with `env`.
@@ -127,6 +164,9 @@ impl fmt::Debug for AgentEntry {
             .field("args", &self.args)
             .field("env", &self.env.keys())
             .field("missing_files_read_empty", &self.missing_files_read_empty)
+            .field("default_mode", &self.default_mode)
+            .field("default_model", &self.default_model)
+            .field("default_config_options", &self.default_config_options)
             .finish()
     }
 }

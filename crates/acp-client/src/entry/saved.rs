@@ -3,6 +3,8 @@
 //! This is written out, not derived, because serde's messages quote the offending value, and a
 //! value here may be an API key.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::AgentEntry;
@@ -19,39 +21,80 @@ pub(super) fn read(saved: &Value, preset: Option<AgentEntry>) -> Result<AgentEnt
             "an entry must be an object with a \"command\"".into(),
         ));
     }
-    let field = |name| saved.get(name).filter(|value| !value.is_null());
-    let mut entry = match (field("command"), preset) {
+    let entry = match (field(saved, "command"), preset) {
         (Some(command), _) => {
             let command = command.as_str().map(str::trim).filter(|c| !c.is_empty());
             AgentEntry::new(command.ok_or_else(|| must_be("command", "a program's name or path"))?)
         }
         (None, Some(preset)) => preset,
+        (None, None) if is_from_registry(saved) => {
+            let presets: Vec<_> = AgentEntry::presets().map(|(name, _)| name).collect();
+            return Err(EntryError(format!(
+                "without the registry's index, a registry entry works only for {}; \
+                 write a custom entry with a \"command\"",
+                presets.join(", ")
+            )));
+        }
         (None, None) => {
             return Err(EntryError(
                 "\"command\" is missing; add the program that starts this agent".into(),
             ));
         }
     };
-    if let Some(args) = field("args") {
+    let mut entry = add_args_and_env(entry, saved)?;
+    if let Some(flag) = field(saved, "missing_files_read_empty") {
+        entry.missing_files_read_empty = flag
+            .as_bool()
+            .ok_or_else(|| must_be("missing_files_read_empty", "true or false"))?;
+    }
+    let default = |key| {
+        let value = field(saved, key).filter(|value| *value != "");
+        value.map(|value| text(value, key)).transpose()
+    };
+    entry.default_mode = default("default_mode")?;
+    entry.default_model = default("default_model")?;
+    entry.default_config_options = table(saved, "default_config_options")?;
+    Ok(entry)
+}
+
+/// Whether the entry leaves its command to the ACP Registry. `extension` is Zed's older word.
+pub(super) fn is_from_registry(saved: &Value) -> bool {
+    let kind = saved["type"]
+        .as_str()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase();
+    field(saved, "command").is_none() && ["registry", "extension"].contains(&kind.as_str())
+}
+
+pub(super) fn add_args_and_env(
+    mut entry: AgentEntry,
+    saved: &Value,
+) -> Result<AgentEntry, EntryError> {
+    if let Some(args) = field(saved, "args") {
         let args = args.as_array();
         let args = args.ok_or_else(|| must_be("args", "a list, with one string per argument"))?;
         for (index, arg) in args.iter().enumerate() {
             entry.args.push(text(arg, &format!("args[{index}]"))?);
         }
     }
-    if let Some(env) = field("env") {
-        let env = env.as_object();
-        for (name, value) in env.ok_or_else(|| must_be("env", "an object of names and values"))? {
-            let value = text(value, &format!("env.{name}"))?;
-            entry.env.insert(name.clone(), value);
-        }
-    }
-    if let Some(flag) = field("missing_files_read_empty") {
-        entry.missing_files_read_empty = flag
-            .as_bool()
-            .ok_or_else(|| must_be("missing_files_read_empty", "true or false"))?;
-    }
+    entry.env.extend(table(saved, "env")?);
     Ok(entry)
+}
+
+fn field<'a>(saved: &'a Value, key: &str) -> Option<&'a Value> {
+    saved.get(key).filter(|value| !value.is_null())
+}
+
+fn table(saved: &Value, key: &str) -> Result<BTreeMap<String, String>, EntryError> {
+    let Some(table) = field(saved, key) else {
+        return Ok(BTreeMap::new());
+    };
+    let table = table.as_object();
+    let table = table.ok_or_else(|| must_be(key, "an object of names and values"))?;
+    let read =
+        |(name, value): (&String, _)| Ok((name.clone(), text(value, &format!("{key}.{name}"))?));
+    table.iter().map(read).collect()
 }
 
 /// A port or a flag typed without quotes has one spelling. A fraction does not: 1.10 reads as 1.1.
@@ -64,6 +107,6 @@ fn text(value: &Value, place: &str) -> Result<String, EntryError> {
     }
 }
 
-fn must_be(place: &str, what: &str) -> EntryError {
+pub(super) fn must_be(place: &str, what: &str) -> EntryError {
     EntryError(format!("{place:?} must be {what}"))
 }

@@ -1,15 +1,16 @@
 //! `fs/*` from the disk.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf, is_separator};
+use std::sync::Arc;
 
 use acp_types::{ErrorCode, RpcError, v1};
 use async_trait::async_trait;
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, Metadata};
-use cap_tempfile::TempFile;
+use cap_std::fs::{Dir, File, Metadata};
 
 use super::folders::locate;
+use super::rewrite;
 use crate::{Context, FileSystem};
 
 /// Serves an agent's reads and writes from the disk, inside the session's folders only.
@@ -18,8 +19,15 @@ use crate::{Context, FileSystem};
 /// gets -32602. A link that stays inside is followed.
 ///
 /// Text passes unchanged, line endings and byte order mark included. A file that is not UTF-8 is
-/// refused, since writing it back would damage it. A write replaces the file atomically, keeps its
-/// permissions, creates missing folders, and refuses a file that is marked read-only.
+/// refused, since writing it back would damage it. A write creates missing folders, and refuses a
+/// file that is marked read-only.
+///
+/// A write changes only the content: the owner, mode, ACL and extended attributes stay. On Linux
+/// it replaces the file atomically. Where a new file could not take the old one's place with all
+/// of those, it writes in place, which is not atomic: for a mount point, another user's file or a
+/// folder that takes no new file, and on other systems. A file with a second hard link is never
+/// written in place, since that name may lie outside the folders. The other name keeps the old
+/// text, and on Windows and macOS the new file has its folder's ACL.
 ///
 /// Nobody is asked first. To ask the user before hooks or settings are overwritten, or to put
 /// unsaved buffers in front, implement [`FileSystem`] around this.
@@ -89,8 +97,10 @@ impl FileSystem for LocalFiles {
             || cx
                 .entry()
                 .is_some_and(|entry| entry.missing_files_read_empty);
-        let text = within_folders(cx, path, move |folder, path| {
-            match read(folder, path, line, limit, max_size) {
+        let text = within_folders(cx, path, move |folder, path, check_wanted| {
+            let file = regular_file(folder, path).and_then(|_| folder.open(path));
+            let file = file.map(|file| Cancellable { file, check_wanted });
+            match file.and_then(|file| read(file, line, limit, max_size)) {
                 Err(error) if missing_is_empty && error.kind() == ErrorKind::NotFound => {
                     Ok(String::new())
                 }
@@ -114,7 +124,11 @@ impl FileSystem for LocalFiles {
             let message = format!("The text is over the limit of {} bytes.", self.max_size);
             return Err(RpcError::new(ErrorCode::INVALID_PARAMS, message));
         }
-        within_folders(cx, path, move |folder, path| write(folder, path, &content)).await?;
+        within_folders(cx, path, move |folder, path, check_wanted| {
+            check_wanted()?;
+            write(folder, path, &content)
+        })
+        .await?;
         Ok(v1::WriteTextFileResponse::new())
     }
 
@@ -123,23 +137,39 @@ impl FileSystem for LocalFiles {
     }
 }
 
+/// Fails once the request has been cancelled, or given up with its connection.
+type CheckWanted<'a> = &'a dyn Fn() -> io::Result<()>;
+
 /// Runs `operation` off the runtime, with a handle that can reach nothing outside its folder.
 async fn within_folders<T: Send + 'static>(
     cx: Context,
     path: PathBuf,
-    operation: impl FnOnce(&Dir, &Path) -> io::Result<T> + Send + 'static,
+    operation: impl FnOnce(&Dir, &Path, CheckWanted<'_>) -> io::Result<T> + Send + 'static,
 ) -> Result<T, RpcError> {
+    // A blocking task cannot be aborted, so it watches for this future to be dropped.
+    let awaited = Arc::new(());
+    let watcher = Arc::downgrade(&awaited);
+    let check_wanted = move || match watcher.strong_count() {
+        0 => Err(io::Error::other("the request was cancelled")),
+        _ => Ok(()),
+    };
     let task = tokio::task::spawn_blocking(move || {
         let place = locate(&path, cx.folders())?;
-        if place.relative.as_os_str().is_empty() {
+        if place.relative.as_os_str().is_empty() || is_spelt_as_folder(&path) {
             return Err(refusal(not_a_file()));
         }
         Dir::open_ambient_dir(place.folder, ambient_authority())
-            .and_then(|folder| operation(&folder, &place.relative))
+            .and_then(|folder| operation(&folder, &place.relative, &check_wanted))
             .map_err(refusal)
     });
     task.await
         .unwrap_or_else(|_| Err(refusal(ErrorKind::Interrupted.into())))
+}
+
+/// `Path` drops a final `/` or `/.`, which would turn `dir/` into a file called `dir`.
+fn is_spelt_as_folder(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    matches!(text.rsplit(is_separator).next(), Some("" | "." | ".."))
 }
 
 fn refusal(error: io::Error) -> RpcError {
@@ -147,7 +177,9 @@ fn refusal(error: io::Error) -> RpcError {
         ErrorKind::NotFound => {
             return RpcError::new(ErrorCode::RESOURCE_NOT_FOUND, "The file does not exist.");
         }
-        ErrorKind::InvalidInput | ErrorKind::NotADirectory => ErrorCode::INVALID_PARAMS,
+        ErrorKind::InvalidInput | ErrorKind::InvalidFilename | ErrorKind::NotADirectory => {
+            ErrorCode::INVALID_PARAMS
+        }
         _ => ErrorCode::INTERNAL_ERROR,
     };
     RpcError::new(code, format!("The file cannot be used: {error}."))
@@ -166,15 +198,26 @@ fn regular_file(folder: &Dir, path: &Path) -> io::Result<Metadata> {
         .ok_or_else(not_a_file)
 }
 
+/// Skipping to a line can take as long as the file is large.
+struct Cancellable<'a> {
+    file: File,
+    check_wanted: CheckWanted<'a>,
+}
+
+impl Read for Cancellable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (self.check_wanted)()?;
+        self.file.read(buffer)
+    }
+}
+
 fn read(
-    folder: &Dir,
-    path: &Path,
+    file: impl Read,
     line: Option<u32>,
     limit: Option<u32>,
     max_size: usize,
 ) -> io::Result<String> {
-    regular_file(folder, path)?;
-    let mut file = BufReader::with_capacity(64 * 1024, folder.open(path)?);
+    let mut file = BufReader::with_capacity(64 * 1024, file);
     for _ in 1..line.unwrap_or(1) {
         if file.skip_until(b'\n')? == 0 {
             break;
@@ -205,25 +248,21 @@ fn write(folder: &Dir, path: &Path, text: &str) -> io::Result<()> {
         return Err(io::Error::new(ErrorKind::InvalidInput, "it is read-only"));
     }
     let name = path.file_name().ok_or_else(not_a_file)?;
-    let parent = match path.parent().filter(|parent| *parent != Path::new("")) {
-        Some(parent) => {
-            folder.create_dir_all(parent)?;
-            folder.open_dir(parent)?
-        }
-        None => folder.try_clone()?,
-    };
+    let parent = Path::new(".").join(path.parent().unwrap_or(path));
+    let is_missing = |part: &&Path| !folder.exists(part);
+    let made: Vec<_> = parent.ancestors().take_while(is_missing).collect();
 
-    let mut new = TempFile::new(&parent)?;
-    if let Some(old) = old {
-        #[cfg(unix)]
-        {
-            use cap_std::fs::MetadataExt;
-            // Only root may give a file away; for anyone else the usual owner is the best there is.
-            let _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
+    let written = folder.create_dir_all(&parent).and_then(|()| {
+        let parent = folder.open_dir(&parent)?;
+        match old {
+            Some(_) => rewrite::existing(&parent, name, text.as_bytes()),
+            None => rewrite::replace(&parent, name, text.as_bytes(), None),
         }
-        new.as_file().set_permissions(old.permissions())?;
+    });
+    if written.is_err() {
+        for part in made {
+            let _ = folder.remove_dir(part);
+        }
     }
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_data()?;
-    new.replace(name)
+    written
 }

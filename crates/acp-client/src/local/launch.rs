@@ -10,6 +10,9 @@ use super::folders::locate;
 use crate::Context;
 use crate::entry::resolve;
 
+/// More than Linux or macOS gives a program, in arguments and variables together.
+const MAX_COMMAND_BYTES: usize = 2 << 20;
+
 pub(super) fn command(
     cx: &Context,
     request: &v1::CreateTerminalRequest,
@@ -17,6 +20,12 @@ pub(super) fn command(
     let invalid = |message| RpcError::new(ErrorCode::INVALID_PARAMS, message);
     if request.command.trim().is_empty() {
         return Err(invalid("The command is empty."));
+    }
+    let words = request.env.iter().flat_map(|it| [&it.name, &it.value]);
+    let words = words.chain(&request.args).chain([&request.command]);
+    if words.map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
+        let message = format!("The command is longer than {MAX_COMMAND_BYTES} bytes.");
+        return Err(RpcError::invalid_params(message));
     }
     let cwd = request.cwd.clone().or_else(|| cx.cwd());
     let cwd = cwd.ok_or_else(|| invalid("The command needs a cwd."))?;

@@ -2,8 +2,10 @@
 
 #[cfg(feature = "local-files")]
 mod files;
-mod folders;
+pub(crate) mod folders;
 mod launch;
+#[cfg(feature = "local-files")]
+mod rewrite;
 mod terminals;
 
 #[cfg(feature = "local-files")]

@@ -183,7 +183,9 @@ fn unknown() -> RpcError {
 fn not_started(error: io::Error) -> RpcError {
     let code = match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorCode::RESOURCE_NOT_FOUND,
-        io::ErrorKind::InvalidInput => ErrorCode::INVALID_PARAMS,
+        io::ErrorKind::InvalidInput
+        | io::ErrorKind::InvalidFilename
+        | io::ErrorKind::ArgumentListTooLong => ErrorCode::INVALID_PARAMS,
         _ => ErrorCode::INTERNAL_ERROR,
     };
     RpcError::new(code, format!("The command was not run: {error}."))

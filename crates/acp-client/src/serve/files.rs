@@ -12,7 +12,8 @@ use crate::Context;
 /// [`LocalFiles`](crate::LocalFiles) does so from the disk. An editor implements this trait to
 /// put its unsaved buffers in front of that.
 ///
-/// Requests for an unknown session or a relative path are refused before they get here. The rest
+/// A request for an unknown session is refused before it gets here, a relative path is resolved
+/// against [`Context::cwd`], and at most eight reads are served at a time. The rest
 /// is the implementation's duty: keep to [`Context::folders`] or ask the user, count `line` from
 /// 1, answer a missing file with [`ErrorCode::RESOURCE_NOT_FOUND`](crate::ErrorCode), create a
 /// file that is written for the first time, and ask before hooks or settings are overwritten.

@@ -6,19 +6,20 @@ pub(crate) mod context;
 pub(crate) mod elicitation;
 pub(crate) mod files;
 pub(crate) mod form;
+pub(crate) mod pace;
+mod paths;
 pub(crate) mod question;
 pub(crate) mod stencil;
 pub(crate) mod terminals;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Work};
 use acp_types::{Notification, Request, RpcError, v1};
 
+use self::pace::Pace;
 use self::stencil::Stencil;
 use crate::Context;
-use crate::connection::gate;
 use crate::connection::run::{Delivery, Run};
 use crate::connection::shared::Shared;
 use crate::connection::steps::Steps;
@@ -28,6 +29,8 @@ pub(crate) struct Incoming {
     pub(crate) run: Arc<Run>,
     pub(crate) delivery: Arc<Delivery>,
     pub(crate) stencil: Stencil,
+    pub(crate) reads: Pace,
+    pub(crate) outputs: Pace,
 }
 
 pub(crate) fn method_not_found() -> RpcError {
@@ -38,13 +41,17 @@ impl Incoming {
     fn dispatch(&self, request: &IncomingRequest<'_>) -> Result<Reply, RpcError> {
         let registry = &self.shared.registry;
 
-        /// Serves a request that needs an open session, and in which `$path` must be absolute.
+        /// The future that serves a request which needs an open session, and may have a `$path`.
         macro_rules! serve {
             ($service:expr, $method:ident, |$params:ident: $type:ty| $path:expr) => {{
                 let service = $service.clone().ok_or_else(method_not_found)?;
-                let $params: $type = request.params()?;
-                let cx = self.admit(&$params.session_id, $path)?;
-                Reply::future(async move { service.$method(cx, $params).await })
+                #[allow(unused_mut)]
+                let mut $params: $type = request.params()?;
+                let cx = self.admit(&$params.session_id)?;
+                if let Some(path) = $path {
+                    paths::make_absolute(path, &cx)?;
+                }
+                async move { service.$method(cx, $params).await }
             }};
         }
         macro_rules! terminal {
@@ -56,30 +63,37 @@ impl Incoming {
         Ok(match request.method() {
             v1::RequestPermissionRequest::METHOD => self.ask_permission(request)?,
             v1::CreateElicitationRequest::METHOD => self.elicit(request)?,
-            v1::ReadTextFileRequest::METHOD => serve!(
-                registry.file_reader,
-                read_text_file,
-                |params: v1::ReadTextFileRequest| Some(&params.path)
+            v1::ReadTextFileRequest::METHOD => self.reads.reply(
+                &self.run.peer,
+                serve!(
+                    registry.file_reader,
+                    read_text_file,
+                    |params: v1::ReadTextFileRequest| Some(&mut params.path)
+                ),
             ),
-            v1::WriteTextFileRequest::METHOD => serve!(
+            v1::WriteTextFileRequest::METHOD => Reply::future(serve!(
                 registry.file_writer,
                 write_text_file,
-                |params: v1::WriteTextFileRequest| Some(&params.path)
-            ),
-            v1::CreateTerminalRequest::METHOD => serve!(
+                |params: v1::WriteTextFileRequest| Some(&mut params.path)
+            )),
+            v1::CreateTerminalRequest::METHOD => Reply::future(serve!(
                 registry.terminals,
                 create_terminal,
-                |params: v1::CreateTerminalRequest| params.cwd.as_deref()
+                |params: v1::CreateTerminalRequest| &mut params.cwd
+            )),
+            v1::TerminalOutputRequest::METHOD => self.outputs.reply(
+                &self.run.peer,
+                terminal!(terminal_output, v1::TerminalOutputRequest),
             ),
-            v1::TerminalOutputRequest::METHOD => {
-                terminal!(terminal_output, v1::TerminalOutputRequest)
+            v1::WaitForTerminalExitRequest::METHOD => Reply::future(terminal!(
+                wait_for_terminal_exit,
+                v1::WaitForTerminalExitRequest
+            )),
+            v1::KillTerminalRequest::METHOD => {
+                Reply::future(terminal!(kill_terminal, v1::KillTerminalRequest))
             }
-            v1::WaitForTerminalExitRequest::METHOD => {
-                terminal!(wait_for_terminal_exit, v1::WaitForTerminalExitRequest)
-            }
-            v1::KillTerminalRequest::METHOD => terminal!(kill_terminal, v1::KillTerminalRequest),
             v1::ReleaseTerminalRequest::METHOD => {
-                terminal!(release_terminal, v1::ReleaseTerminalRequest)
+                Reply::future(terminal!(release_terminal, v1::ReleaseTerminalRequest))
             }
             method => {
                 let serve = registry.requests.get(method).ok_or_else(method_not_found)?;
@@ -88,10 +102,7 @@ impl Incoming {
         })
     }
 
-    fn admit(&self, id: &v1::SessionId, path: Option<&Path>) -> Result<Context, RpcError> {
-        if path.is_some_and(|path| !gate::is_absolute(path)) {
-            return Err(RpcError::invalid_params("The path must be absolute."));
-        }
+    fn admit(&self, id: &v1::SessionId) -> Result<Context, RpcError> {
         match self.shared.table().find(&self.run, id) {
             Some((scope, _)) if !scope.is_ended() => Ok(Context::new(scope)),
             _ => Err(RpcError::resource_not_found("The session is not open.")

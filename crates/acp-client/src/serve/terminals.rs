@@ -11,7 +11,8 @@ use crate::Context;
 ///
 /// [`LocalTerminals`](crate::LocalTerminals) does so with child processes.
 ///
-/// Requests for an unknown session or a relative `cwd` are refused before they get here. The rest
+/// A request for an unknown session is refused before it gets here, and a relative `cwd` is
+/// resolved against [`Context::cwd`]. The rest
 /// is the implementation's duty: vet the command, keep its `cwd` (by default [`Context::cwd`])
 /// within [`Context::folders`], cut output from the front on a character boundary, and answer an
 /// unknown id with [`ErrorCode::RESOURCE_NOT_FOUND`](crate::ErrorCode).

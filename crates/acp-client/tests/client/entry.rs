@@ -38,11 +38,14 @@ fn presets_are_plain_entries() {
         let entry = AgentEntry::preset(name).unwrap();
         format!("{} {}", entry.command, entry.args.join(" "))
     };
-    assert_eq!(line("codex"), "npx -y @agentclientprotocol/codex-acp");
+    assert_eq!(
+        line("codex"),
+        "npx -y @agentclientprotocol/codex-acp@latest"
+    );
     assert_eq!(line("Gemini"), "gemini --acp");
     assert_eq!(
         line("claude"),
-        "npx -y @agentclientprotocol/claude-agent-acp"
+        "npx -y @agentclientprotocol/claude-agent-acp@latest"
     );
     assert_eq!(AgentEntry::preset("other"), None);
 }
@@ -50,9 +53,10 @@ fn presets_are_plain_entries() {
 #[test]
 fn settings_read_as_people_save_them() {
     let agents: AgentList = SETTINGS.parse().unwrap();
-    let mine = AgentEntry::new("node")
+    let mut mine = AgentEntry::new("node")
         .args(["index.js", "--port", "8080"])
         .env("URL", "https://example.com//x");
+    mine.default_mode = Some("plan".into());
     assert_eq!(agents.get("my agent"), Ok(&mine));
     assert_eq!(agents.get("old"), Ok(&AgentEntry::new("old-agent")));
     let gemini = AgentEntry::preset("gemini").unwrap().env("DEBUG", "true");
@@ -67,7 +71,7 @@ fn what_cannot_be_used_is_named() {
     let agents: AgentList = SETTINGS.parse().unwrap();
     let missing = agents.get("goose").unwrap_err().to_string();
     assert!(
-        missing.starts_with(r#"agent "goose": "command" is missing"#),
+        missing.contains("registry entry works only for claude, codex, gemini; write a custom"),
         "{missing}"
     );
     assert!(
@@ -84,7 +88,9 @@ fn what_cannot_be_used_is_named() {
 #[test]
 fn secrets_stay_out_of_debug_output_and_errors() {
     let entry = AgentEntry::new("a").env("KEY", "hunter2");
-    assert!(!format!("{entry:?}").contains("hunter2"));
+    let list = r#"{"agent_servers": {"a": {"type": "registry", "env": {"KEY": "hunter2"}}}}"#;
+    let list: AgentList = list.parse().unwrap();
+    assert!(!format!("{entry:?} {list:?}").contains("hunter2"));
     let error = serde_json::from_str::<AgentEntry>(r#"{"command":"a","env":"KEY=hunter2"}"#);
     assert_eq!(
         error.unwrap_err().to_string(),

@@ -1,12 +1,18 @@
 //! The client, through its public API.
 
+#[cfg(feature = "attachments")]
+mod attachments;
 mod connect;
 mod conversation;
-mod entry;
 #[cfg(unix)]
+mod defaults;
+mod entry;
 mod local;
+#[cfg(feature = "policy")]
+mod policy;
 #[cfg(unix)]
 mod process;
+mod registry;
 mod restore;
 mod script;
 mod sessions;

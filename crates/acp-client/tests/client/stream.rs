@@ -5,7 +5,7 @@ use acp_client::{Connector, ErrorKind, Event, Transport, async_trait, v1};
 use futures_channel::mpsc;
 use serde_json::{Value, json};
 
-use crate::script::{Stage, cancelled, info, kind, setup, stopped};
+use crate::script::{Stage, cancelled, info, kind, stopped};
 
 /// Asks to run a tool, and then counts as far as the prompt says.
 struct Counter;
@@ -48,7 +48,8 @@ async fn a_web_view_drives_an_agent_over_string_channels() {
         .connect(Transport::lines(from_agent, to_agent))
         .await
         .unwrap();
-    let session = agent.new_session(setup()).await.unwrap();
+    let here = v1::NewSessionRequest::new(std::env::temp_dir());
+    let session = agent.new_session(here).await.unwrap();
     session.prompt("5000").detach().unwrap();
 
     let mut text = String::new();

@@ -116,8 +116,6 @@ async fn a_child_inherits_its_cwd_and_cannot_widen_the_folders() {
     assert_eq!(stage.terminal("child").await, "/work in /work");
 
     assert_eq!(stage.terminal("past the limit").await, -32002);
-    let relative = json!({ "sessionId": "s", "command": "true", "cwd": "sub" });
-    assert_eq!(stage.script.call("terminal/create", relative).await, -32602);
 }
 
 #[tokio::test(start_paused = true)]

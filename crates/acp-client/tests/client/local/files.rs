@@ -1,18 +1,17 @@
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use acp_client::{ErrorCode, LocalFiles, v1};
 
 use super::{SESSION, Scene};
 
-const REFUSED: ErrorCode = ErrorCode::INVALID_PARAMS;
+pub(super) const REFUSED: ErrorCode = ErrorCode::INVALID_PARAMS;
 
 impl Scene {
-    async fn with_files(files: LocalFiles) -> Self {
+    pub(super) async fn with_files(files: LocalFiles) -> Self {
         Self::new(|connector| connector.file_system(files)).await
     }
 
-    async fn read(&self, name: &str) -> Result<String, ErrorCode> {
+    pub(super) async fn read(&self, name: &str) -> Result<String, ErrorCode> {
         self.read_lines(name, None, None).await
     }
 
@@ -26,7 +25,7 @@ impl Scene {
         Ok(self.call(request.line(line).limit(limit)).await?.content)
     }
 
-    async fn write(&self, name: &str, text: &str) -> Result<(), ErrorCode> {
+    pub(super) async fn write(&self, name: &str, text: &str) -> Result<(), ErrorCode> {
         let request = v1::WriteTextFileRequest::new(SESSION, self.path(name), text);
         self.call(request).await.map(drop)
     }
@@ -59,60 +58,81 @@ async fn a_missing_file_is_not_found_or_by_a_setting_empty() {
 }
 
 #[tokio::test]
-async fn a_write_creates_folders_and_replaces_whole_files_with_their_mode() {
+async fn a_write_creates_folders_and_replaces_whole_files_unless_they_are_read_only() {
     let scene = Scene::with_files(LocalFiles::new()).await;
-    scene.write("a/b/run.sh", "old\r\n").await.unwrap();
     let path = scene.path("a/b/run.sh");
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o750)).unwrap();
-    let reader = fs::File::open(&path).unwrap();
-
-    scene.write("a/b/run.sh", "new").await.unwrap();
-    assert_eq!(std::io::read_to_string(reader).unwrap(), "old\r\n");
-    assert_eq!(fs::read_to_string(&path).unwrap(), "new");
-    assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o750);
+    for text in ["old\r\n", "a longer text", "new"] {
+        scene.write("a/b/run.sh", text).await.unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
     assert_eq!(fs::read_dir(scene.path("a/b")).unwrap().count(), 1);
 
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o444)).unwrap();
+    let mut permissions = fs::metadata(&path).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&path, permissions).unwrap();
     assert_eq!(scene.write("a/b/run.sh", "newer").await, Err(REFUSED));
 }
 
 #[tokio::test]
-async fn no_path_leads_out_of_the_sessions_folders() {
+async fn a_write_to_what_cannot_be_a_file_leaves_nothing() {
     let scene = Scene::with_files(LocalFiles::new()).await;
-    let outside = scene.root.path().join("outside");
-    fs::write(outside.join("secret"), "secret").unwrap();
-    symlink(&outside, scene.path("folder-link")).unwrap();
-    symlink("../outside/secret", scene.path("file-link")).unwrap();
-    symlink("../outside/new", scene.path("dangling")).unwrap();
-    for name in [
-        "../outside/secret",
-        "../outside/missing",
-        "../project-sibling/file",
-        "missing/../../outside/secret",
-        "folder-link/secret",
-        "folder-link/new/file",
-        "folder-link/../file",
-        "file-link",
-        "dangling",
-    ] {
-        assert_eq!(scene.read(name).await, Err(REFUSED), "{name}");
+    for name in ["dir/", "dir/.", "dir/sub/..", "a/dir//", "a/nul\0"] {
         assert_eq!(scene.write(name, "x").await, Err(REFUSED), "{name}");
     }
-    assert_eq!(fs::read_dir(&outside).unwrap().count(), 1);
-    assert_eq!(
-        fs::read_to_string(outside.join("secret")).unwrap(),
-        "secret"
-    );
+    let name = format!("a/b/{}", "n".repeat(300));
+    scene.write(&name, "x").await.unwrap_err();
+    assert_eq!(fs::read_dir(scene.path(".")).unwrap().count(), 0);
 }
 
 #[tokio::test]
-async fn a_link_within_the_folders_is_followed_and_stays_a_link() {
+async fn a_second_hard_link_keeps_the_old_text() {
     let scene = Scene::with_files(LocalFiles::new()).await;
-    scene.write("../extra/real", "old").await.unwrap();
-    symlink(scene.root.path().join("extra/real"), scene.path("link")).unwrap();
-    scene.write("link", "new").await.unwrap();
-    assert!(scene.path("link").is_symlink());
-    assert_eq!(scene.read("../extra/real").await.unwrap(), "new");
+    let other = scene.root.path().join("outside/other");
+    fs::write(&other, "old").unwrap();
+    fs::hard_link(&other, scene.path("f")).unwrap();
+    scene.write("f", "new").await.unwrap();
+    assert_eq!(scene.read("f").await.unwrap(), "new");
+    assert_eq!(fs::read_to_string(other).unwrap(), "old");
+}
+
+#[tokio::test]
+async fn a_relative_path_starts_from_the_sessions_folder_and_stays_confined() {
+    let scene = Scene::with_files(LocalFiles::new()).await;
+    let write = |path| scene.call(v1::WriteTextFileRequest::new(SESSION, path, "text"));
+    write("sub/out.txt").await.unwrap();
+    assert_eq!(scene.read("sub/out.txt").await.unwrap(), "text");
+    let read = scene.call(v1::ReadTextFileRequest::new(SESSION, "./sub/out.txt"));
+    assert_eq!(read.await.unwrap().content, "text");
+    for path in ["../outside/f", "", "~/f", "file:///f"] {
+        assert_eq!(write(path).await, Err(REFUSED), "{path}");
+    }
+    assert_eq!(fs::read_dir(scene.path(".")).unwrap().count(), 1);
+}
+
+/// A runtime waits for its blocking tasks, and skipping this file's first line takes hours.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cancelled_read_stops() {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let scene = Scene::with_files(LocalFiles::new()).await;
+        let path = scene.path("sparse");
+        fs::File::create(&path).unwrap().set_len(8 << 40).unwrap();
+        let path = path.canonicalize().unwrap();
+        let is_open = || {
+            let mut open = fs::read_dir("/proc/self/fd").unwrap().flatten();
+            open.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| target == path))
+        };
+        let read = v1::ReadTextFileRequest::new(SESSION, &path).line(2);
+        let call = scene.agent.request(read);
+        while !is_open() {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+        drop(call);
+        assert_eq!(
+            scene.read("missing").await,
+            Err(ErrorCode::RESOURCE_NOT_FOUND)
+        );
+    });
 }
 
 #[tokio::test]
@@ -129,12 +149,8 @@ async fn what_is_no_text_file_is_refused_at_once() {
     let scene = Scene::with_files(LocalFiles::new()).await;
     fs::write(scene.path("latin1"), b"caf\xe9").unwrap();
     fs::create_dir(scene.path("folder")).unwrap();
-    let made = std::process::Command::new("mkfifo")
-        .arg(scene.path("pipe"))
-        .status();
-    assert!(made.unwrap().success());
     assert_eq!(scene.read("latin1").await, Err(REFUSED));
-    for name in ["folder", "pipe", ".", "latin1/below", &"a/".repeat(100_000)] {
+    for name in ["folder", ".", "latin1/below", &"a/".repeat(100_000)] {
         assert_eq!(scene.read(name).await, Err(REFUSED));
         assert_eq!(scene.write(name, "x").await, Err(REFUSED));
     }

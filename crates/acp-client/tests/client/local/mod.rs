@@ -1,7 +1,16 @@
 //! Files and terminals, as an agent on the other end of a connection meets them.
 
+mod commands;
 mod files;
+#[cfg(unix)]
+mod links;
+mod pace;
+#[cfg(unix)]
 mod terminals;
+#[cfg(windows)]
+mod windows;
+#[cfg(target_os = "linux")]
+mod writes;
 
 use std::path::PathBuf;
 
@@ -71,4 +80,24 @@ impl Scene {
         let result = self.agent.request(request).await;
         result.map_err(|error| error.remote().expect("a refusal").code())
     }
+}
+
+/// Whether this is the copy of the current test that was started through `wrapper`. If not, runs
+/// that copy, and fails unless it passes.
+#[cfg(unix)]
+fn is_rerun_by(wrapper: &[&str]) -> bool {
+    if std::env::var_os("ACP_TEST_RERUN").is_some() {
+        return true;
+    }
+    let mut command = std::process::Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).env("ACP_TEST_RERUN", "1");
+    command.arg(std::env::current_exe().unwrap());
+    command.args([
+        "--include-ignored",
+        "--exact",
+        std::thread::current().name().unwrap(),
+    ]);
+    let report = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    assert!(report.contains(" 1 passed"), "{report}");
+    false
 }

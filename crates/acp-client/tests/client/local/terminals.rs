@@ -2,60 +2,16 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use acp_client::v1::{self, CreateTerminalRequest as Create, TerminalId};
-use acp_client::{ErrorCode, LocalTerminals};
+use acp_client::{ErrorCode, LocalTerminals, v1};
 use serde_json::json;
 
-use super::{SESSION, Scene};
+use super::commands::line;
+use super::{SESSION, Scene, is_rerun_by};
 use crate::process::{await_end, is_running};
 use crate::script::Stage;
 
 /// Starts a grandchild, says its id, and waits.
 const TREE: &str = "sleep 999 & echo $!; wait";
-
-fn line(command: &str) -> Create {
-    Create::new(SESSION, command)
-}
-
-impl Scene {
-    async fn with_terminals(terminals: LocalTerminals) -> Self {
-        Self::new(|connector| connector.terminals(terminals)).await
-    }
-
-    async fn start(&self, request: Create) -> TerminalId {
-        self.call(request).await.unwrap().terminal_id
-    }
-
-    async fn output(&self, id: &TerminalId) -> Result<v1::TerminalOutputResponse, ErrorCode> {
-        self.call(v1::TerminalOutputRequest::new(SESSION, id)).await
-    }
-
-    async fn release(&self, id: &TerminalId) {
-        let request = v1::ReleaseTerminalRequest::new(SESSION, id);
-        self.call(request).await.unwrap();
-    }
-
-    async fn finished(&self, id: &TerminalId) -> v1::TerminalOutputResponse {
-        let request = v1::WaitForTerminalExitRequest::new(SESSION, id);
-        let status = self.call(request).await.unwrap();
-        let output = self.output(id).await.unwrap();
-        assert_eq!(output.exit_status, Some(status.into()));
-        output
-    }
-
-    async fn run(&self, request: Create) -> v1::TerminalOutputResponse {
-        self.finished(&self.start(request).await).await
-    }
-
-    async fn first_line(&self, id: &TerminalId) -> String {
-        loop {
-            if let Some((line, _)) = self.output(id).await.unwrap().output.split_once('\n') {
-                return line.to_owned();
-            }
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    }
-}
 
 #[tokio::test]
 async fn a_command_runs_with_its_arguments_variables_and_folder() {
@@ -70,8 +26,10 @@ async fn a_command_runs_with_its_arguments_variables_and_folder() {
         ("$HOME; *\nvalue\nproject\n", false)
     );
     assert_eq!(done.exit_status.unwrap().exit_code, Some(3));
-    let done = scene.run(request.cwd(scene.path("../extra"))).await;
-    assert!(done.output.ends_with("extra\n"));
+    for cwd in [scene.path("../extra"), "../extra".into()] {
+        let done = scene.run(request.clone().cwd(cwd)).await;
+        assert!(done.output.ends_with("extra\n"));
+    }
 }
 
 #[tokio::test]
@@ -87,6 +45,22 @@ async fn a_whole_line_goes_to_the_shell_only_without_arguments() {
     std::os::unix::fs::symlink("/bin/sh", scene.path("my shell")).unwrap();
     let done = scene.run(line("./my shell")).await;
     assert_eq!(done.exit_status.unwrap().exit_code, Some(0));
+}
+
+#[tokio::test]
+async fn a_whole_line_is_run_by_the_users_shell_only_if_that_is_like_sh() {
+    if ["SHELL=/bin/bash", "SHELL=/bin/cat", "SHELL=/missing/zsh"]
+        .iter()
+        .any(|shell| is_rerun_by(&["env", shell]))
+    {
+        let scene = Scene::with_terminals(LocalTerminals::new()).await;
+        std::fs::write(scene.path("setup"), "X=1").unwrap();
+        let (text, expected) = match std::env::var("SHELL").unwrap().as_str() {
+            "/bin/bash" => ("source ./setup && [[ $X == 1 ]] && echo $0", "/bin/bash\n"),
+            _ => ("echo $0", "/bin/sh\n"),
+        };
+        assert_eq!(scene.run(line(text)).await.output, expected);
+    }
 }
 
 #[tokio::test]
