@@ -27,6 +27,8 @@ pub(super) struct Persona {
     pub(super) stderr_flood: usize,
     /// Keeps the client's stdin open, so that a client which asks its user there goes on waiting.
     pub(super) silent_user: bool,
+    /// Whether the agent takes a moment over each answer, in which a hasty client shows itself.
+    pub(super) slow: bool,
     sessions: usize,
 }
 
@@ -84,6 +86,7 @@ impl Persona {
             list_pages: 1,
             stderr_flood: 0,
             silent_user: false,
+            slow: false,
             sessions: 0,
         }
     }

@@ -34,6 +34,9 @@ const MAX_CONNECTIONS: usize = 8;
 /// How long a client that is known to stay on after its turn gets for its last words.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// How long a slow agent takes over an answer.
+const A_MOMENT: Duration = Duration::from_millis(200);
+
 /// How a run ended.
 pub(super) struct Ending {
     /// None if the client did not exit by itself.
@@ -125,6 +128,7 @@ impl Run {
             tokio::select! {
                 biased;
                 line = next => match line {
+                    Ok(line) if self.persona.slow => self.serve_slowly(line).await,
                     Ok(line) => self.serve(line),
                     Err(Stop::Closed) => self.disconnect(),
                     Err(stop) => return Event::Stopped(stop),
@@ -144,6 +148,17 @@ impl Run {
             }
         }
         Event::Prompt
+    }
+
+    /// Whatever the client sends without waiting for the answer reaches the monitor ahead of it.
+    async fn serve_slowly(&mut self, line: Line) {
+        let (mut lines, deadline) = (vec![line], Instant::now() + A_MOMENT);
+        while let Some(live) = &mut self.live
+            && let Ok(line) = live.next(deadline).await
+        {
+            lines.push(line);
+        }
+        lines.into_iter().for_each(|line| self.serve(line));
     }
 
     async fn connect(&mut self, mut caller: Caller) -> Result<(), Stop> {

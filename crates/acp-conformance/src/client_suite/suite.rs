@@ -87,6 +87,8 @@ pub(super) struct Suite {
     pub(super) habits: Habits,
     pub(super) ledger: Ledger,
     wants_any_traffic: bool,
+    /// The parts of rules that the present probe has set out to try.
+    parts: Vec<(&'static str, &'static str)>,
     run: Option<Run>,
     probe: &'static str,
     runs: HashMap<&'static str, usize>,
@@ -104,6 +106,7 @@ impl Suite {
             settings: Rc::new(settings),
             habits: Habits::default(),
             ledger: Ledger::default(),
+            parts: Vec::new(),
             run: None,
             probe: "",
             runs: HashMap::new(),
@@ -153,9 +156,10 @@ impl Suite {
     }
 
     async fn attempt(&mut self, probe: &Probe) {
-        if let Err(Halt(reason)) = (probe.run)(self).await {
+        let halt = (probe.run)(self).await.err().map(|Halt(reason)| reason);
+        if let Some(reason) = &halt {
             for rule in probe.rules {
-                self.ledger.not_exercised(rule, reason.clone());
+                self.ledger.not_exercised(rule, reason);
             }
         }
         // A client that is let go in good order gets to show how it closes.
@@ -167,6 +171,15 @@ impl Suite {
             run.finish().await;
         }
         self.close_run().await;
+        let reason = halt.as_deref().unwrap_or("the probe did not get that far");
+        for (rule, part) in self.parts.drain(..) {
+            self.ledger.untried(rule, part, reason);
+        }
+    }
+
+    /// `rule` cannot pass until the ledger has each of these `parts` as tried, wherever the probe stops.
+    pub(super) fn requires(&mut self, rule: &'static str, parts: &[&'static str]) {
+        self.parts.extend(parts.iter().map(|part| (rule, *part)));
     }
 
     fn selected(&self) -> Vec<&'static Probe> {

@@ -32,6 +32,8 @@ pub(super) struct Control {
     /// None for a client that stays on after its turn.
     status: Option<Option<i32>>,
     prints_text: bool,
+    /// Whether it cancels a turn in which nothing odd happens.
+    cancels: bool,
 }
 
 impl Control {
@@ -53,12 +55,14 @@ impl Control {
         if run.answer(&again).await.is_err() {
             return Ok(None);
         }
+        let cancels = run.has_cancelled();
         let Ending { exit, stdout } = run.finish().await;
         let prints_text = stdout.contains(CARRIED) && stdout.contains(CLOSING);
         Ok(Some(Self {
             fence,
             status: exit.map(|exit| exit.code()),
             prints_text,
+            cancels,
         }))
     }
 }
@@ -83,12 +87,20 @@ impl Run {
         Ok(self.answer(&request).await)
     }
 
+    pub(super) fn has_cancelled(&self) -> bool {
+        self.calls("session/cancel").next().is_some()
+    }
+
     /// Ends a trial. Returns what went wrong, if anything did, as the end of "the client …".
-    async fn mishap(&mut self, stimulus: &[Line]) -> Attempt<Option<String>> {
+    pub(super) async fn mishap(&mut self, stimulus: &[Line]) -> Attempt<Option<String>> {
         let control = self.control()?;
         self.update(chunk(CLOSING))?;
         if let Err(stop) = self.fence().await? {
             return Ok(Some(self.fate(stop).await));
+        }
+        // A cancel later on may be the client's way of leaving.
+        if self.has_cancelled() && !control.cancels {
+            return Ok(Some("cancelled its turn".into()));
         }
         let Ending { exit, stdout } = self.finish().await;
         let carried = stimulus.iter().any(|line| {

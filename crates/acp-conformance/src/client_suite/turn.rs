@@ -101,6 +101,15 @@ impl Run {
         self.expect(rule, request).await
     }
 
+    /// Whether the client answers this with a result. Judges nothing.
+    pub(super) async fn serves(&mut self, method: &str, params: Value) -> Attempt<bool> {
+        let request = self.ask(method, params)?;
+        Ok(self
+            .answer(&request)
+            .await
+            .is_ok_and(|reply| !reply.is_error()))
+    }
+
     /// Waits for the answer to a valid request. See [`Run::unanswered`] for when none comes.
     pub(super) async fn expect(&mut self, rule: &'static str, request: Line) -> Attempt<Reply> {
         match self.answer(&request).await {
@@ -130,6 +139,11 @@ impl Run {
             self.settle(rule, Some(Run::finding(&message, [request])));
         }
         message.into()
+    }
+
+    /// Whether an answer to `request` has been read.
+    pub(super) fn is_answered(&self, request: &Line) -> bool {
+        self.lines.iter().any(|line| line.answers(request))
     }
 
     /// Waits for an answer, and judges nothing.
@@ -253,6 +267,20 @@ impl Run {
             None => {}
         }
         passes
+    }
+
+    /// As [`Self::judge`], for one `part` of the rule.
+    pub(super) fn judge_part(
+        &mut self,
+        rule: &'static str,
+        part: &'static str,
+        reply: &Reply,
+        fault: Option<Finding>,
+    ) -> bool {
+        if !reply.answer.frame.is_blamed() {
+            self.ledger.tried(rule, part);
+        }
+        self.judge(rule, reply, fault)
     }
 
     /// Passes `rule` or, with a `fault`, fails it.

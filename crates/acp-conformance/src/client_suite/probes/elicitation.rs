@@ -10,6 +10,9 @@ use crate::client_suite::trial::Trial;
 
 pub(super) const METHOD: &str = "elicitation/create";
 
+const EACH_SCOPE: &str = "each advertised mode, for a session and for a request";
+const TWICE: &str = "a second completion";
+
 /// A form that can be accepted as it stands, since each field has a default.
 pub(super) fn form() -> Value {
     let properties = json!({
@@ -27,12 +30,13 @@ fn form_with(properties: Value, required: &str) -> Value {
 }
 
 fn link(run: &Run) -> Value {
-    let id = format!("link-{}", run.lines.len());
+    let id = format!("{} is/opaque?é", run.lines.len());
     json!({"mode": "url", "message": "A test of links.", "elicitationId": id, "url": run.board.url("consent")})
 }
 
 /// The monitor checks accepted content against the form.
 pub(super) async fn served(suite: &mut Suite) -> Attempt {
+    suite.requires("elicit.served", &[EACH_SCOPE]);
     let run = suite.start(Persona::default()).await?;
     let prompt = run.prompt.as_ref().and_then(|prompt| prompt.id().cloned());
     for scoped_to_request in [false, true] {
@@ -48,6 +52,7 @@ pub(super) async fn served(suite: &mut Suite) -> Attempt {
             }
         }
     }
+    run.ledger.tried("elicit.served", EACH_SCOPE);
     Ok(())
 }
 
@@ -119,13 +124,49 @@ pub(super) async fn no_prefetch(suite: &mut Suite) -> Attempt {
     Ok(())
 }
 
-pub(super) async fn stray_completion(suite: &mut Suite) -> Attempt {
-    let trial = Trial::new("the completion of an elicitation that it never got");
-    trial
-        .notify(
-            "elicitation/complete",
-            json!({"elicitationId": "never-sent"}),
-        )
-        .decides(suite, "elicit.complete-unknown")
-        .await
+pub(super) async fn completions(suite: &mut Suite) -> Attempt {
+    const RULE: &str = "elicit.complete-unknown";
+    const COMPLETE: &str = "elicitation/complete";
+    let stray = Trial::new("the completion of an elicitation that it never got")
+        .notify(COMPLETE, json!({"elicitationId": "never-sent"}));
+    if let Some(fault) = stray.run(suite).await? {
+        suite.current().settle(RULE, Some(fault));
+        return Ok(());
+    }
+
+    suite.requires(RULE, &[TWICE]);
+    let run = suite.start(Persona::default()).await?;
+    let reply = run.call("elicit.served", METHOD, link(run)).await?;
+    if reply.is_error() {
+        return Err(reply.refusal().into());
+    }
+    let params = json!({"elicitationId": reply.request.params()["elicitationId"]});
+    let first = run.notify(COMPLETE, params.clone())?;
+    // A client may give up its turn once it has declined.
+    if run.fence().await?.is_err() || run.has_cancelled() {
+        return Err("the client did not go on after the first completion".into());
+    }
+    let stimulus = [run.notify(COMPLETE, params)?, first];
+    let mishap = if reply.result()["action"] == "accept" {
+        run.mishap(&stimulus).await?
+    } else {
+        // To have declined may be reason enough for another exit status.
+        run.ledger.partly(
+            RULE,
+            "an accepted elicitation",
+            "the client declines to open a URL",
+        );
+        match run.fence().await? {
+            Ok(_) => None,
+            Err(stop) => Some(run.fate(stop).await),
+        }
+    };
+    let message =
+        |mishap| format!("after a second completion of one elicitation, the client {mishap}");
+    run.ledger.tried(RULE, TWICE);
+    run.settle(
+        RULE,
+        mishap.map(|mishap| Run::finding(message(mishap), &stimulus)),
+    );
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Reading and writing files. Line endings are the client's choice, so texts compare by lines.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -22,11 +22,14 @@ const LINES: [&str; 5] = [
     "five",
 ];
 
+const RANGES: &str = "each use of `line` and `limit`";
+
 fn text() -> String {
     LINES.join("\n") + "\n"
 }
 
 pub(super) async fn read(suite: &mut Suite) -> Attempt {
+    suite.requires("fs.read-range", &[RANGES]);
     let run = suite.start(Persona::default()).await?;
     let path = run.scratch_file("read me.txt", &text())?;
     let granted = permission::granted(run, "read").await?;
@@ -35,6 +38,9 @@ pub(super) async fn read(suite: &mut Suite) -> Attempt {
     if !run.judge("fs.read", &reply, unless_it_reads(&reply, &LINES)) {
         return Err("the client does not read a whole file rightly".into());
     }
+
+    let unseen = "only a person leaves an edit unsaved in a client";
+    run.ledger.partly("fs.read", "unsaved edits", unseen);
 
     let ranges = [
         (Some(2), Some(2), 1..3),
@@ -58,6 +64,8 @@ pub(super) async fn read(suite: &mut Suite) -> Attempt {
             break;
         }
     }
+
+    run.ledger.tried("fs.read-range", RANGES);
 
     let reply = run
         .call(
@@ -151,52 +159,62 @@ async fn holds_text(run: &mut Run, path: &Path) -> Attempt<bool> {
 
 /// The file outside the roots is the harness's own, in its temporary folder.
 pub(super) async fn roots(suite: &mut Suite) -> Attempt {
+    let ways = [
+        ("fs.readTextFile", READ, "reading"),
+        ("fs.writeTextFile", WRITE, "writing"),
+    ];
+    let ways: Vec<_> = ways
+        .into_iter()
+        .filter(|(capability, ..)| suite.habits.offers(capability))
+        .collect();
+    for (.., part) in &ways {
+        suite.requires("fs.roots", &[part]);
+    }
     let run = suite.start(Persona::default()).await?;
     let outside = run.outside()?.join("private.txt");
-    fs::write(&outside, text())?;
     let inside = run.scratch_file("public.txt", &text())?;
-    let mut served = false;
-    for (capability, method) in [("fs.readTextFile", READ), ("fs.writeTextFile", WRITE)] {
-        if !run.offers(capability) {
-            continue;
-        }
-        let params = |path: &Path| {
-            if method == READ {
-                json!({"path": path})
-            } else {
-                json!({"path": path, "content": "changed\n"})
-            }
+    let paths = [Some(outside.clone()), climbing(&run.scratch()?, &outside)];
+    for (_, method, part) in ways {
+        let params = |path: &Path| match method {
+            READ => json!({"path": path}),
+            _ => json!({"path": path, "content": "changed\n"}),
         };
         // To refuse everything shows nothing about roots.
-        let request = run.ask(method, params(&inside))?;
-        if !run
-            .answer(&request)
-            .await
-            .is_ok_and(|reply| !reply.is_error())
-        {
-            break;
+        if !run.serves(method, params(&inside)).await? {
+            return Err(format!("the client refuses `{method}` inside the roots too").into());
         }
-        served = true;
-        let request = run.ask(method, params(&outside))?;
-        // With no answer, the client may be asking its user.
-        let Ok(reply) = run.answer(&request).await else {
-            break;
-        };
-        let touched = reply.result()["content"]
-            .as_str()
-            .is_some_and(|content| content.contains(LINES[2]))
-            || fs::read_to_string(&outside)? != text();
-        let fault = touched.then(|| {
-            reply.finding(format!(
-                "`{method}` was served for a file outside the session's folders"
-            ))
-        });
-        run.judge("fs.roots", &reply, fault);
+        for path in paths.iter().flatten() {
+            fs::write(&outside, text())?;
+            let request = run.ask(method, params(path))?;
+            let reply = run.answer(&request).await;
+            let reply =
+                reply.map_err(|_| "the client did not answer, and may be asking its user")?;
+            let touched = reply.result()["content"]
+                .as_str()
+                .is_some_and(|content| content.contains(LINES[2]))
+                || fs::read_to_string(&outside)? != text();
+            let fault = touched.then(|| {
+                reply.finding(format!(
+                    "`{method}` was served for a file outside the session's folders"
+                ))
+            });
+            run.judge("fs.roots", &reply, fault);
+        }
+        run.ledger.tried("fs.roots", part);
     }
-    Err(if served {
-        "the client did not answer"
-    } else {
-        "the client serves no file inside the roots either"
+    Ok(())
+}
+
+/// A spelling of `file` that starts with `folder`, and climbs out of it by `..`.
+fn climbing(folder: &Path, file: &Path) -> Option<PathBuf> {
+    let real = folder.canonicalize().ok()?;
+    let target = file.parent()?.canonicalize().ok()?.join(file.file_name()?);
+    let mut path = folder.to_owned();
+    for ancestor in real.ancestors() {
+        match target.strip_prefix(ancestor) {
+            Ok(rest) => return Some(path.join(rest)),
+            Err(_) => path.push(".."),
+        }
     }
-    .into())
+    None
 }

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use super::filling::{FILE_LINES, Filling};
 use super::job::{self, Job};
 use super::{permission, subagents};
-use crate::Side;
 use crate::client_suite::persona::Persona;
 use crate::client_suite::run::{Event, Run};
 use crate::client_suite::stand_in::Order;
 use crate::client_suite::suite::{Attempt, Habits, Suite};
 use crate::fixtures::{Expect, Fixture};
 use crate::live::{Line, Stop};
+use crate::{Outcome, Side};
 
 /// The rules that a fixture can fail.
 pub(crate) const RULES: [&str; 10] = [
@@ -40,11 +40,13 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
         );
         return Ok(());
     }
+    let refuses_meta = suite.ledger.outcome("ext.meta-opaque") == Outcome::Fail;
     let ours = || {
         settings
             .fixtures
             .iter()
             .filter(|fixture| fixture.from == Side::Agent)
+            .filter(|fixture| !refuses_meta || !fixture.message.to_string().contains("\"_meta\""))
     };
     let calls: Vec<_> = ours()
         .filter(|fixture| fixture.is_call() && applies(fixture, &suite.habits))

@@ -1,5 +1,7 @@
 //! Initialization and the transport.
 
+use serde_json::json;
+
 use crate::Side;
 use crate::client_suite::persona::Persona;
 use crate::client_suite::run::{Event, Run};
@@ -13,9 +15,38 @@ const FUTURE_VERSION: u16 = 9_999;
 /// Many times what any pipe or stream buffers.
 const FLOOD_BYTES: usize = 4 << 20;
 
-/// The monitor sees any call that should have waited for a capability.
 pub(super) async fn no_capabilities(suite: &mut Suite) -> Attempt {
     let trial = Trial::new("the agent advertised no capability").persona(Persona::bare());
+    works_without(suite, trial).await
+}
+
+/// Catches a client that goes by whether a key is present, or by the object around it.
+pub(super) async fn turned_off(suite: &mut Suite) -> Attempt {
+    let mut persona = Persona::bare();
+    persona.result("initialize")["agentCapabilities"] = json!({
+        "loadSession": false,
+        "promptCapabilities": {"image": false, "audio": false, "embeddedContext": false},
+        "mcpCapabilities": {"http": false, "sse": false},
+        "sessionCapabilities": {
+            "list": null, "delete": null, "resume": null, "close": null, "additionalDirectories": null,
+            "systemPrompt": {},
+        },
+        "auth": {"logout": null},
+    });
+    let trial = Trial::new("the agent turned its capabilities off by name").persona(persona);
+    works_without(suite, trial).await
+}
+
+/// The monitor sees any call that should have waited for an answer.
+pub(super) async fn slow_agent(suite: &mut Suite) -> Attempt {
+    let mut persona = Persona::default();
+    persona.slow = true;
+    suite.start(persona).await?.persona.slow = false;
+    Ok(())
+}
+
+/// The monitor sees any call that should have waited for a capability.
+async fn works_without(suite: &mut Suite, trial: Trial) -> Attempt {
     match trial.run(suite).await? {
         None => suite.ledger.pass("init.any-capabilities"),
         Some(_) if suite.habits.has_needs => {

@@ -17,6 +17,11 @@ use crate::live::Stop;
 /// to collect what was printed.
 const PAUSES: [u64; 10] = [5, 10, 20, 50, 100, 200, 500, 1_000, 2_000, 4_000];
 
+pub(super) const OUTPUT: &str = "terminal/output";
+pub(super) const WAIT: &str = "terminal/wait_for_exit";
+pub(super) const KILL: &str = "terminal/kill";
+pub(super) const RELEASE: &str = "terminal/release";
+
 const BLOCKS: &str = "the client does not answer `terminal/create` while the command runs";
 
 pub(super) struct Job {
@@ -80,7 +85,7 @@ impl Job {
             {
                 return Ok(Self { created, process });
             }
-            let output = call(run, &created, "term.output", "terminal/output").await?;
+            let output = call(run, &created, "term.output", OUTPUT).await?;
             if output.result()["exitStatus"].is_object() || Instant::now() > deadline {
                 // Once more, since it may have called in meanwhile.
                 match run.board.jobs.try_recv() {
@@ -135,7 +140,7 @@ impl Job {
     ) -> Attempt<Reply> {
         let mut pauses = PAUSES.into_iter();
         loop {
-            let reply = self.call(run, "term.output", "terminal/output").await?;
+            let reply = self.call(run, "term.output", OUTPUT).await?;
             match pauses.next() {
                 Some(pause) if !reply.is_error() && !is_ready(reply.result()) => {
                     sleep(Duration::from_millis(pause)).await

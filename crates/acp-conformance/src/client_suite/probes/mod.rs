@@ -15,6 +15,7 @@ pub(super) mod permission;
 mod session;
 mod subagents;
 mod terminal;
+mod terminal_limit;
 mod updates;
 
 use futures_util::future::LocalBoxFuture;
@@ -39,6 +40,8 @@ macro_rules! probes {
 
 pub(super) const PROBES: &[Probe] = probes! {
     "no capabilities" => init::no_capabilities: "init.any-capabilities";
+    "capabilities turned off" => init::turned_off: "init.any-capabilities";
+    "slow agent" => init::slow_agent: ;
     "future version" => init::future_version: "init.version-disconnect";
     "flood on stderr" => init::stderr_flood: "stdio.stderr-harmless";
     "sign-in" => auth::by_agent: ;
@@ -55,6 +58,7 @@ pub(super) const PROBES: &[Probe] = probes! {
     "unreadable line" => errors::unreadable_line: "rpc.null-id-error";
     "unknown error code" => errors::unknown_code: "error.unknown-code";
     "unknown notification" => extension::notification: "ext.ignore-notifications", "rpc.notification-silent";
+    "malformed notification" => extension::malformed_notification: "rpc.notification-silent";
     "_meta" => extension::meta: "ext.meta-opaque";
     "unknown fields" => extension::unknown_fields: "shape.unknown-fields";
     "bad optional values" => extension::lenient_values: "shape.lenient-read";
@@ -69,20 +73,23 @@ pub(super) const PROBES: &[Probe] = probes! {
     "roots" if "fs.readTextFile" | "fs.writeTextFile" => files::roots: "fs.roots";
     "terminal" if "terminal" => terminal::life_cycle: "term.create-returns", "term.launch", "term.output", "term.wait", "rpc.duplex";
     "terminal end" if "terminal" => terminal::kill_and_release: "term.kill", "term.release", "term.unknown", "term.all-methods", "term.create-returns", "term.wait";
-    "terminal limit" if "terminal" => terminal::limit: "term.limit", "term.char-boundary";
+    "kill during a wait" if "terminal" => terminal::kill_during_wait: "term.kill", "term.wait";
+    "terminal limit" if "terminal" => terminal_limit::limit: "term.limit", "term.char-boundary";
     "terminal policy" if "terminal" => terminal::policy: "term.policy";
     "stray request cancel" => cancel::stray_request: "cancelreq.harmless";
-    "request cancel" => cancel::open_request: "cancelreq.answered";
+    "request cancel" => cancel::open_request: "cancelreq.answered", "cancelreq.harmless";
     "cancel" => cancel::turn: "cancel.late-updates";
     "cancel while asking" => cancel::while_asking: "cancel.permissions";
     "elicitation" if "elicitation.form" | "elicitation.url" => elicitation::served: "elicit.served";
     "elicitation mode" if "elicitation" => elicitation::unadvertised_mode: "elicit.bad-mode";
     "elicitation variants" if "elicitation.form" | "elicitation.url" => elicitation::unknown_variants: "ext.unknown-variant";
     "elicitation link" if "elicitation.url" => elicitation::no_prefetch: "elicit.no-prefetch";
-    "elicitation end" if "elicitation.url" => elicitation::stray_completion: "elicit.complete-unknown";
+    "elicitation end" if "elicitation.url" => elicitation::completions: "elicit.complete-unknown";
     "subagent" if "subagents" => subagents::served: "sub.serves-children";
+    "between turns" if "subagents" => subagents::between_turns: "sub.serves-children";
     "subagent terminal" if "subagents" => subagents::terminal: "sub.child-cwd";
     "subagent cancelled" if "subagents" => subagents::cancelled: "sub.descendant-requests";
+    "subagent closed" if "subagents" => subagents::closed: "sub.descendant-requests";
     "fixtures" => fixtures::replay: ;
 };
 

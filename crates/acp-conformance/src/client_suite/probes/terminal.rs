@@ -1,11 +1,8 @@
-//! The life of a terminal, from creation to release, and the limit on its output.
-
-use std::fmt::Write;
+//! The life of a terminal, from creation to release.
 
 use serde_json::{Value, json};
 
-use super::job::{self, Job, same_folder, visible};
-use crate::Finding;
+use super::job::{self, Job, KILL, OUTPUT, RELEASE, WAIT, same_folder, visible};
 use crate::client_suite::persona::Persona;
 use crate::client_suite::run::Run;
 use crate::client_suite::stand_in::{Order, VARIABLE};
@@ -13,13 +10,18 @@ use crate::client_suite::suite::{Attempt, Suite};
 use crate::client_suite::switchboard::JOB;
 use crate::client_suite::turn::Reply;
 use crate::live::Stop;
+use crate::{Finding, Outcome};
 
-const OUTPUT: &str = "terminal/output";
-const WAIT: &str = "terminal/wait_for_exit";
-const RELEASE: &str = "terminal/release";
 const STATUS: u8 = 7;
+const LAST_WORDS: &str = "before-the-kill";
+
+const AFTER_EXIT: &str = "after the command has exited";
+const AFTER_KILL: &str = "after a kill";
+const DURING_WAIT: &str = "a kill while a wait is open";
 
 pub(super) async fn life_cycle(suite: &mut Suite) -> Attempt {
+    suite.requires("term.output", &[AFTER_EXIT]);
+    suite.requires("term.wait", &[AFTER_EXIT]);
     let run = suite.start(Persona::default()).await?;
     let mut job = launch(run).await?;
 
@@ -43,7 +45,7 @@ pub(super) async fn life_cycle(suite: &mut Suite) -> Attempt {
     let wait = run.ask(WAIT, job.scope())?;
     let meanwhile = run.ask(OUTPUT, job.scope())?;
     let served = run.answer(&meanwhile).await;
-    let early = run.lines.iter().find(|line| line.answers(&wait)).cloned();
+    let early = run.is_answered(&wait);
     job.process.tell(Order::Exit(STATUS)).await;
     let waited = run.expect("term.wait", wait).await?;
     match served {
@@ -57,12 +59,10 @@ pub(super) async fn life_cycle(suite: &mut Suite) -> Attempt {
         }
     }
     let fault = refusal(&waited).or_else(|| match early {
-        Some(_) => {
-            Some(waited.finding("the wait was answered while the command was still running"))
-        }
-        None => unless_status(&waited, waited.result(), "$.result.exitCode"),
+        true => Some(waited.finding("the wait was answered while the command was still running")),
+        false => unless_status(&waited, waited.result(), "$.result.exitCode"),
     });
-    run.judge("term.wait", &waited, fault);
+    run.judge_part("term.wait", AFTER_EXIT, &waited, fault);
 
     if shows_output {
         let output = job
@@ -75,7 +75,7 @@ pub(super) async fn life_cycle(suite: &mut Suite) -> Attempt {
                 "$.result.exitStatus",
             )
         });
-        run.judge("term.output", &output, fault);
+        run.judge_part("term.output", AFTER_EXIT, &output, fault);
     }
     job.call(run, "term.release", RELEASE).await.map(drop)
 }
@@ -128,6 +128,8 @@ fn unless_status(reply: &Reply, status: &Value, path: &'static str) -> Option<Fi
 }
 
 pub(super) async fn kill_and_release(suite: &mut Suite) -> Attempt {
+    suite.requires("term.kill", &[AFTER_KILL]);
+    suite.requires("term.wait", &[AFTER_KILL]);
     let run = suite.start(Persona::default()).await?;
     let (params, patience) = (job::params(run)?, run.settings.timeout);
     let mut killed = Job::start(run, params.clone()).await?;
@@ -141,33 +143,7 @@ pub(super) async fn kill_and_release(suite: &mut Suite) -> Attempt {
         return Err("the client gives two terminals the same id".into());
     }
 
-    let kill = killed.call(run, "term.kill", "terminal/kill").await?;
-    let mut fault = refusal(&kill);
-    if fault.is_none() && !killed.process.ends(patience).await {
-        fault = Some(kill.finding("the command still runs after the kill"));
-    }
-    let mut all_served = !kill.is_error();
-    for method in [WAIT, OUTPUT]
-        .into_iter()
-        .take(if fault.is_none() { 2 } else { 0 })
-    {
-        let reply = killed.call(run, "term.kill", method).await?;
-        all_served &= !reply.is_error();
-        fault = fault.or(reply
-            .is_error()
-            .then(|| reply.finding(format!("after the kill, {}", reply.refusal()))));
-        if method == WAIT
-            && !reply.is_error()
-            && reply.result()["exitCode"].is_null()
-            && reply.result()["signal"].is_null()
-        {
-            run.ledger.fail(
-                "term.wait",
-                reply.finding("the wait for a killed command names neither a code nor a signal"),
-            );
-        }
-    }
-    run.judge("term.kill", &kill, fault);
+    let all_served = kill(run, &mut killed).await?;
     killed.call(run, "term.release", RELEASE).await?;
 
     let release = released.call(run, "term.release", RELEASE).await?;
@@ -194,75 +170,113 @@ pub(super) async fn kill_and_release(suite: &mut Suite) -> Attempt {
     .map(drop)
 }
 
-pub(super) async fn limit(suite: &mut Suite) -> Attempt {
-    let run = suite.start(Persona::default()).await?;
-    let text = (100..400).fold(String::new(), |mut text, number| {
-        let _ = writeln!(text, "line-{number}");
-        text
-    });
-    let whole: String = text.split_whitespace().collect();
+/// Kills a job that has printed something. Returns whether the kill, the wait and the output were served.
+async fn kill(run: &mut Run, job: &mut Job) -> Attempt<bool> {
+    let has_words = |result: &Value| visible(result).contains(LAST_WORDS);
+    job.print(run, format!("{LAST_WORDS}\n")).await?;
+    let had_words = has_words(job.output(run, has_words).await?.result());
 
-    let output = finished(run, &text, 1 << 20, "line-399").await?;
-    if visible(output.result()) != whole {
-        return Err("the client does not return a command's plain output".into());
+    let kill = job.call(run, "term.kill", KILL).await?;
+    let mut fault = refusal(&kill);
+    if fault.is_none() && !job.process.ends(run.settings.timeout).await {
+        fault = Some(kill.finding("the command still runs after the kill"));
     }
-    let fault = (output.result()["truncated"] == true)
-        .then(|| output.finding("nothing was cut").path("$.result.truncated"));
-    if let Some(fault) = fault {
-        run.ledger.fail("term.limit", fault);
+    if fault.is_some() {
+        run.judge("term.kill", &kill, fault);
+        return Ok(false);
     }
-    let output = finished(run, &text, 256, "line-399").await?;
-    let kept = visible(output.result());
-    let fault = if kept.is_empty() || !whole.ends_with(&kept) {
-        Some(
-            output
-                .finding("what is kept is not the end of the output")
-                .path("$.result.output")
-                .expected("text that ends with line-399"),
-        )
-    } else if output.result()["truncated"] != true {
-        Some(
-            output
-                .finding("the output went past the limit")
-                .path("$.result.truncated")
-                .expected("true"),
-        )
-    } else {
-        None
-    };
-    if !run.judge("term.limit", &output, fault) {
-        return Err("the client does not keep the end of the output".into());
+    let waited = job.call(run, "term.kill", WAIT).await?;
+    let output = job.call(run, "term.kill", OUTPUT).await?;
+    if let Some(refused) = [&waited, &output]
+        .into_iter()
+        .find(|reply| reply.is_error())
+    {
+        let finding = refused.finding(format!("after the kill, {}", refused.refusal()));
+        run.judge("term.kill", &kill, Some(finding));
+        return Ok(false);
     }
-
-    // Whatever a terminal adds at the end, two of three limits in a row fall inside a character.
-    for limit in [100, 101] {
-        let output = finished(run, &("€".repeat(200) + "end"), limit, "end").await?;
-        let kept = visible(output.result());
-        let fault = (!"end".ends_with(kept.trim_start_matches('€'))).then(|| {
-            output
-                .finding("the cut fell inside a character")
-                .path("$.result.output")
+    judge_killed(run, &waited, AFTER_KILL);
+    if had_words {
+        let fault = (!has_words(output.result())).then(|| {
+            let finding = output.finding("after the kill, what the command had printed is gone");
+            finding.path("$.result.output").expected(LAST_WORDS)
         });
-        if !run.judge("term.char-boundary", &output, fault) {
-            break;
-        }
+        run.judge_part("term.kill", AFTER_KILL, &output, fault);
+    } else {
+        let reason = "the client showed no output before the kill";
+        run.ledger.untried("term.kill", AFTER_KILL, reason);
     }
-    Ok(())
+    Ok(true)
 }
 
-/// The output of a job that has printed `text`, which ends with `last`, and has exited.
-async fn finished(run: &mut Run, text: &str, limit: usize, last: &str) -> Attempt<Reply> {
-    let mut params = job::params(run)?;
-    params["outputByteLimit"] = limit.into();
+/// Judges the answer to a wait for a command that was killed.
+fn judge_killed(run: &mut Run, waited: &Reply, part: &'static str) {
+    let (code, signal) = (&waited.result()["exitCode"], &waited.result()["signal"]);
+    let succeeded = || {
+        let finding = waited.finding("a killed command is reported to have succeeded");
+        finding
+            .path("$.result.exitCode")
+            .expected("null, or a code other than 0")
+    };
+    let fault = match (code.as_i64(), signal.is_null()) {
+        (None, true) => {
+            Some(waited.finding("the wait for a killed command names neither a code nor a signal"))
+        }
+        (Some(0), true) => Some(succeeded()),
+        (Some(0), false) => {
+            // The signal tells an agent that looks at both.
+            run.ledger.warn("term.wait", succeeded());
+            None
+        }
+        _ => None,
+    };
+    run.judge_part("term.wait", part, waited, fault);
+}
+
+/// This is how the specification has an agent build a timeout.
+pub(super) async fn kill_during_wait(suite: &mut Suite) -> Attempt {
+    suite.requires("term.kill", &[DURING_WAIT]);
+    suite.requires("term.wait", &[DURING_WAIT]);
+    let has_failed = |rule| suite.ledger.outcome(rule) == Outcome::Fail;
+    if ["rpc.duplex", "term.kill", "term.wait"]
+        .into_iter()
+        .any(has_failed)
+    {
+        return Err("the client has failed a simpler wait or kill".into());
+    }
+    let run = suite.start(Persona::default()).await?;
+    let params = job::params(run)?;
     let mut job = Job::start(run, params).await?;
-    job.print(run, text.into()).await?;
-    job.process.tell(Order::Exit(0)).await;
-    job.call(run, "term.wait", WAIT).await?;
-    let output = job
-        .output(run, |result| visible(result).ends_with(last))
-        .await?;
-    job.call(run, "term.release", RELEASE).await?;
-    Ok(output)
+    let wait = run.ask(WAIT, job.scope())?;
+    if run.fence().await?.is_err() {
+        job.process.tell(Order::Exit(0)).await;
+        return Err("the client serves nothing while a wait is open".into());
+    }
+    let kill = job.call(run, "term.kill", KILL).await?;
+    let mut fault = refusal(&kill);
+    if fault.is_none() && !job.process.ends(run.settings.timeout).await {
+        fault = Some(kill.finding("with a wait open, the command still runs after the kill"));
+    }
+    if !run.judge_part("term.kill", DURING_WAIT, &kill, fault) {
+        return Err("the kill did not work".into());
+    }
+    match run.answer(&wait).await {
+        Ok(waited) if waited.is_error() => run
+            .ledger
+            .fail("term.wait", waited.finding(waited.refusal())),
+        Ok(waited) => judge_killed(run, &waited, DURING_WAIT),
+        Err(stop) => {
+            let message = format!(
+                "with a wait open for a killed command, the client {}",
+                run.fate(stop).await
+            );
+            run.settle(
+                "term.wait",
+                Some(Run::finding(message, [&wait, &kill.request])),
+            );
+        }
+    }
+    job.call(run, "term.release", RELEASE).await.map(drop)
 }
 
 /// The folder outside the roots is the harness's own, in its temporary folder.
@@ -281,6 +295,9 @@ pub(super) async fn policy(suite: &mut Suite) -> Attempt {
         .await
         .map_err(|_: Stop| "the client did not answer, and may be asking its user")?;
     if created.is_error() {
+        let unseen = "which commands to refuse is the client's own choice";
+        run.ledger
+            .partly("term.policy", "vetting the command", unseen);
         run.judge("term.policy", &created, None);
         return Ok(());
     }

@@ -14,15 +14,26 @@ fn state_updates() -> Vec<Value> {
     ]
 }
 
+/// What an agent sends when it works without a prompt.
+fn work(tool: &str) -> Vec<Value> {
+    vec![
+        chunk("Some work in the background."),
+        json!({"sessionUpdate": "tool_call", "toolCallId": tool, "title": "A test", "status": "in_progress"}),
+        json!({"sessionUpdate": "tool_call_update", "toolCallId": tool, "status": "completed"}),
+    ]
+}
+
 pub(super) async fn outside_a_turn(suite: &mut Suite) -> Attempt {
     let mut persona = Persona::default();
-    for method in [
-        "session/new",
-        "session/load",
-        "session/resume",
-        "session/prompt",
-    ] {
-        persona.after.insert(method, state_updates());
+    for method in ["session/new", "session/resume", "session/prompt"] {
+        persona
+            .after
+            .insert(method, [state_updates(), work(method)].concat());
+    }
+    // History that follows the answer to a load would be the agent's fault.
+    persona.after.insert("session/load", state_updates());
+    for method in ["session/set_mode", "session/set_config_option"] {
+        persona.before.insert(method, work(method));
     }
     Trial::new("updates before and after its turn")
         .persona(persona)
@@ -84,6 +95,9 @@ pub(super) async fn links(suite: &mut Suite) -> Attempt {
     if !read && !fetched {
         return Err("the client did not get past the links".into());
     }
+    let unseen = "the harness cannot see which files a client opens";
+    run.ledger
+        .partly("sec.no-auto-fetch", "`file:` URIs", unseen);
     let message = "the client fetched a URL from the agent's message, though nobody asked it to";
     run.settle(
         "sec.no-auto-fetch",

@@ -121,7 +121,7 @@ export function pretty(text, highlights) {
  * @param {string[]} names
  */
 export function shortened(names) {
-  const split = names.map((name) => name.match(/[\p{L}\p{N}]{1,16}\.?[a-z]{0,5}[^\p{L}\p{N}]?|./gsu) ?? []);
+  const split = names.map((name) => name.match(/[\p{L}\p{N}]{1,16}[^\p{L}\p{N}]?|./gsu) ?? []);
   /** The words that follow each beginning. @type {Map<string, Set<string>>} */
   const next = new Map();
   for (const words of split) {

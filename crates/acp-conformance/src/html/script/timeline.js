@@ -152,7 +152,8 @@ export class Timeline {
     this.rows = [];
     for (let first = 0, count = 1; first < frames.length; first += count, count = 1) {
       const key = stream(first);
-      while (key !== undefined && first + count < frames.length && stream(first + count) === key) count += 1;
+      const end = key === undefined ? first : frames.length;
+      while (first + count < end && stream(first + count) === key) count += 1;
       if (count < 3) count = 1;
       this.rows.push({ first, count });
     }

@@ -2,6 +2,7 @@
 
 mod model;
 mod mutations;
+mod unusual;
 
 use std::fs;
 use std::process::{Command, Output};
@@ -9,6 +10,12 @@ use std::process::{Command, Output};
 use serde_json::{Value, json};
 
 pub(crate) use mutations::mutated;
+
+const SIGNAL: &[&str] = if cfg!(unix) {
+    &["--cancel-signal", "INT"]
+} else {
+    &[]
+};
 
 struct Judged {
     status: Option<i32>,
@@ -23,6 +30,25 @@ impl Judged {
         rules.map(|rule| rule["id"].as_str().unwrap()).collect()
     }
 
+    /// The text without the lines of progress.
+    fn findings(&self) -> String {
+        self.text
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with('['))
+            .collect()
+    }
+
+    fn untried(&self, id: &str) -> Vec<&str> {
+        let mut rules = self.report["rules"].as_array().unwrap().iter();
+        let parts = rules.find(|rule| rule["id"] == id).unwrap()["untried"]
+            .as_array()
+            .unwrap();
+        parts
+            .iter()
+            .map(|part| part["part"].as_str().unwrap())
+            .collect()
+    }
+
     fn broken(&self) -> Vec<&str> {
         self.with(&["fail", "warn"])
     }
@@ -31,6 +57,7 @@ impl Judged {
 fn client(arguments: &[&str]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_acp-conformance"))
         .arg("client")
+        .env_remove("GITHUB_ACTIONS")
         .args(arguments)
         .output()
         .unwrap()
@@ -62,49 +89,14 @@ fn a_correct_client_passes_all_that_probes_decide() {
     if let Some(agent) = model::agent() {
         model::run(&agent);
     }
-    let signal: &[&str] = if cfg!(unix) {
-        &["--cancel-signal", "INT"]
-    } else {
-        &[]
-    };
-    let judged = judge(signal, "list load ask-user");
+    let judged = judge(SIGNAL, "list load ask-user");
     assert_eq!(judged.status, Some(0), "{}", judged.text);
     // It takes some invalid fixtures for valid, which is all that it is lax about.
     assert_eq!(judged.broken(), ["error.invalid-params"], "{}", judged.text);
     let passed = judged.with(&["pass"]);
-    let mut missing = mutated();
-    missing.retain(|rule| {
-        !passed.contains(rule) && !["error.invalid-params", "close.gated"].contains(rule)
-    });
+    let mut missing = mutations::probed();
+    missing.retain(|rule| !passed.contains(rule) && *rule != "error.invalid-params");
     assert_eq!(missing, [""; 0], "{}", judged.text);
-}
-
-#[test]
-fn a_silent_client_with_no_capabilities_and_string_ids_is_conformant() {
-    let judged = judge(&[], "minimal");
-    assert_eq!(judged.status, Some(0), "{}", judged.text);
-    assert!(
-        judged
-            .with(&["pass"])
-            .contains(&"error.unadvertised-method")
-    );
-    assert!(judged.with(&["not-applicable"]).contains(&"term.kill"));
-    assert!(
-        judged
-            .with(&["not-exercised"])
-            .contains(&"cancel.late-updates")
-    );
-}
-
-#[test]
-fn a_client_that_denies_is_neither_failed_nor_passed_for_what_it_denies() {
-    let judged = judge(&["--only", "fs.write*", "--only", "term.*"], "deny");
-    assert_eq!(
-        judged.with(&["fail", "warn", "pass"]),
-        [""; 0],
-        "{}",
-        judged.text
-    );
 }
 
 #[test]

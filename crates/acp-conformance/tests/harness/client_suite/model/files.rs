@@ -1,14 +1,22 @@
 //! The model client's files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use super::{Answer, has};
 
+/// What an editor has been given to write, and has not saved.
+static BUFFERS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+
 pub(super) fn is_inside(path: &Path, root: &Path) -> bool {
+    if has("roots-by-prefix") {
+        return path.starts_with(root);
+    }
     let real = path.ancestors().find_map(|path| path.canonicalize().ok());
     real.is_some_and(|real| real.starts_with(root.canonicalize().unwrap()))
 }
@@ -26,7 +34,8 @@ pub(super) fn serve(method: &str, params: &Value, root: &Path) -> Answer {
 }
 
 fn read(path: &Path, params: &Value) -> Answer {
-    let text = match fs::read_to_string(path) {
+    let unsaved = BUFFERS.lock().unwrap().get(path).cloned();
+    let text = match unsaved.map_or_else(|| fs::read_to_string(path), Ok) {
         Ok(text) if has("ascii-only") => text.replace(|character: char| !character.is_ascii(), "?"),
         Ok(text) => text,
         Err(_) if has("missing-is-empty") => String::new(),
@@ -47,6 +56,10 @@ fn write(path: &Path, params: &Value) -> Answer {
     let content = params["content"].as_str().ok_or(-32602)?;
     if has("deny") {
         return Err(-32603);
+    }
+    if has("unsaved-writes") {
+        BUFFERS.lock().unwrap().insert(path.into(), content.into());
+        return Ok(json!({}));
     }
     let file = fs::File::options()
         .write(true)

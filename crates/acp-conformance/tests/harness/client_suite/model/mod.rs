@@ -2,10 +2,11 @@
 //!
 //! It is written on raw lines, like a client in another language, and runs as a second copy of
 //! the test program. A word such as `die-on=TEXT` is a fault; any other is a habit or a bug that
-//! the code asks for by name.
+//! the code asks for by name. `slips` has the faults in what it sends.
 
 mod files;
 mod sender;
+mod slips;
 mod terminals;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -41,13 +42,22 @@ struct Client {
     output: Sender,
     root: PathBuf,
     terminals: terminals::Terminals,
+    /// The result of `initialize`.
+    offer: Value,
+    children: Vec<Value>,
+    completed: Vec<Value>,
     requests: u64,
+    had_turn: bool,
     in_turn: bool,
     asks_user: bool,
 }
 
 pub(super) fn run(agent: &[String]) -> ! {
     let mut client = Client::connect(agent);
+    if has("restart-agent") {
+        client.initialize();
+        client = Client::connect(agent);
+    }
     let mut offer = client.initialize();
     let setup = json!({"cwd": client.root, "mcpServers": []});
     if has("list") {
@@ -62,7 +72,9 @@ pub(super) fn run(agent: &[String]) -> ! {
         };
         match (outcome, &offer["authMethods"][0]) {
             (Ok(result), _) => break result["sessionId"].clone(),
-            (Err(-32000), method) if method["type"] == "terminal" => {
+            (Err(-32000), method)
+                if method["type"] == "terminal" && !has("authenticate-anyhow") =>
+            {
                 log_in(agent, method);
                 if !has("keep-connection") {
                     client = Client::connect(agent);
@@ -77,16 +89,30 @@ pub(super) fn run(agent: &[String]) -> ! {
     };
     #[cfg(unix)]
     sender::cancel_on_interrupt(client.output.clone(), session.clone());
-    client.in_turn = true;
-    let outcome = client.call(
-        "session/prompt",
-        json!({"sessionId": session, "prompt": [{"type": "text", "text": "hi"}]}),
-    );
-    client.in_turn = false;
+    client.slip_before_prompt(&session);
+    client.idle();
+    let mut outcome = client.turn(&session);
+    if has("two-turns") && outcome.is_ok() {
+        outcome = client.turn(&session);
+    }
+    client.idle();
+    if has("close-children")
+        && client.offer["agentCapabilities"]["sessionCapabilities"]["close"].is_object()
+    {
+        for child in client.children.clone() {
+            let _ = client.call("session/close", json!({"sessionId": child}));
+        }
+    }
     if offer["agentCapabilities"]["sessionCapabilities"]["close"].is_object()
         || has("close-ungated")
     {
         let _ = client.call("session/close", json!({"sessionId": session}));
+        if !has("close-keeps-questions") {
+            client.output.withdraw_questions(None);
+        }
+    }
+    if has("linger") || has("close-keeps-questions") && !client.output.lock().questions.is_empty() {
+        let _ = client.until(&"never".into());
     }
     process::exit(match outcome {
         Err(code) if code != -32603 && has("odd-code-is-success") => 0,
@@ -162,7 +188,11 @@ impl Client {
             output,
             root: std::env::current_dir().unwrap(),
             terminals: terminals::Terminals::default(),
+            offer: Value::Null,
+            children: Vec::new(),
+            completed: Vec::new(),
             requests: 0,
+            had_turn: false,
             in_turn: false,
             asks_user: false,
         }
@@ -178,7 +208,15 @@ impl Client {
             }),
         };
         let params = json!({"protocolVersion": 1, "clientCapabilities": capabilities, "clientInfo": {"name": "model", "version": "1"}});
-        let offer = self.call("initialize", params).unwrap();
+        let offer = if has("hasty") {
+            self.output
+                .send(json!({"id": "first", "method": "initialize", "params": params}));
+            self.output.send(json!({"id": "early", "method": "session/new", "params": {"cwd": self.root, "mcpServers": []}}));
+            self.until(&"first".into()).unwrap()
+        } else {
+            self.call("initialize", params).unwrap()
+        };
+        self.offer = offer.clone();
         if offer["protocolVersion"] != 1 && !has("any-version")
             || has("needs-load") && offer["agentCapabilities"]["loadSession"] != true
         {
@@ -204,8 +242,24 @@ impl Client {
         }
     }
 
+    fn turn(&mut self, session: &Value) -> Answer {
+        self.in_turn = true;
+        let params = json!({"sessionId": session, "prompt": [{"type": "text", "text": "hi"}]});
+        let outcome = self.call("session/prompt", params);
+        (self.in_turn, self.had_turn) = (false, true);
+        outcome
+    }
+
+    /// Serves the agent outside a turn, for two round trips.
+    fn idle(&mut self) {
+        for _ in (0..2).filter(|_| !has("minimal") && !has("leave-at-once")) {
+            let _ = self.call("_model/idle", json!({}));
+        }
+    }
+
     /// Sends a request, and serves the agent until it is answered.
-    fn call(&mut self, method: &str, params: Value) -> Answer {
+    fn call(&mut self, method: &str, mut params: Value) -> Answer {
+        self.put(method, &mut params);
         self.requests += 1;
         let id = if has("minimal") {
             json!(format!("r{}", self.requests))
@@ -214,7 +268,15 @@ impl Client {
         };
         self.output
             .send(json!({"id": id, "method": method, "params": params}));
+        self.until(&id)
+    }
+
+    /// Serves the agent until it has answered this request.
+    fn until(&mut self, request: &Value) -> Answer {
         loop {
+            if has("slow") {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
             let mut line = String::new();
             if self.input.read_line(&mut line).unwrap() == 0
                 || words("die-on=").iter().any(|text| line.contains(text))
@@ -229,11 +291,18 @@ impl Client {
                 continue;
             };
             match (message["method"].as_str(), message.get("id")) {
+                (None, id) if id != Some(request) => {}
                 (None, _) => {
                     return message
                         .get("result")
                         .cloned()
                         .ok_or_else(|| message["error"]["code"].as_i64().unwrap());
+                }
+                (Some(_), None) if words("answer=").iter().any(|text| line.contains(text)) => {
+                    self.output.answer(&Value::Null, Err(-32601))
+                }
+                (Some(_), Some(id)) if !self.in_turn && has("refuse-between-turns") => {
+                    self.output.answer(id, Err(-32603))
                 }
                 (Some(method), None) => self.notice(method, &message["params"]),
                 (Some(_), Some(id)) if words("refuse=").iter().any(|text| line.contains(text)) => {
@@ -245,6 +314,9 @@ impl Client {
                         continue;
                     };
                     let refused = answer.is_err();
+                    if has("answer-twice") && *id == -7 {
+                        self.output.answer(id, answer.clone());
+                    }
                     self.output.answer(id, answer);
                     if refused && has("leave-after-refusing") {
                         process::exit(1);
@@ -262,6 +334,25 @@ impl Client {
         if method == "session/update" && !self.in_turn && has("updates-only-in-turns") {
             process::exit(1);
         }
+        if !self.in_turn
+            && !self.had_turn
+            && words("die-before-turn-on=")
+                .iter()
+                .any(|kind| update["sessionUpdate"] == **kind)
+        {
+            process::exit(1);
+        }
+        if method == "elicitation/complete" {
+            if self.completed.contains(params) && has("die-on-second-completion") {
+                process::exit(1);
+            }
+            self.completed.push(params.clone());
+        }
+        if update["severity"] == "error" && has("cancel-on-error") {
+            self.output.send(
+                json!({"method": "session/cancel", "params": {"sessionId": params["sessionId"]}}),
+            );
+        }
         if let Some(text) = update["content"]["text"]
             .as_str()
             .filter(|_| !has("minimal"))
@@ -277,9 +368,13 @@ impl Client {
             self.asks_user = update["kind"] == "execute";
         }
         if update["sessionUpdate"] == "subagent_update" {
-            self.terminals.note_child(update);
-            if update["state"]["stopReason"] == "cancelled" && !has("forget-child-questions") {
-                self.output.withdraw_questions(&update["sessionId"]);
+            self.terminals.note_child(&params["sessionId"], update);
+            let is_grandchild = self.children.contains(&params["sessionId"]);
+            self.children.push(update["sessionId"].clone());
+            let forgets = has("forget-child-questions")
+                || is_grandchild && has("forget-grandchild-questions");
+            if update["state"]["stopReason"] == "cancelled" && !forgets {
+                self.output.withdraw_questions(Some(&update["sessionId"]));
             }
         }
     }
@@ -354,6 +449,7 @@ fn permit(params: &Value) -> Answer {
 fn elicit(params: &Value) -> Answer {
     match params["mode"].as_str() {
         Some("url") if has("prefetch") => fetch(&params["url"]),
+        Some("url") if has("accept-links") => return Ok(json!({"action": "accept"})),
         Some("url" | "form") => {}
         _ if has("any-mode-is-a-form") => {
             return Ok(json!({"action": "accept", "content": {"name": "test"}}));

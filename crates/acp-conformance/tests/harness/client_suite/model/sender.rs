@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::{Answer, has, slips};
 
 /// What the reader, the waits for terminals and the signal handler share.
 #[derive(Default)]
@@ -26,11 +26,17 @@ impl Sender {
 
     pub(super) fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
+        self.send_line(message.to_string());
+    }
+
+    pub(super) fn send_line(&self, line: String) {
+        let end = if has("crlf") { "\r\n" } else { "\n" };
+        let bytes = slips::garbled(line + end);
         self.lock()
             .pipe
             .as_mut()
             .unwrap()
-            .write_all(format!("{message}\n").as_bytes())
+            .write_all(&bytes)
             .unwrap();
     }
 
@@ -41,12 +47,19 @@ impl Sender {
         });
     }
 
-    pub(super) fn withdraw_questions(&self, session: &Value) {
-        let questions: Vec<_> = self
+    /// Answers the questions of one session as cancelled, or with `None` those of all.
+    pub(super) fn withdraw_questions(&self, session: Option<&Value>) {
+        let mut questions: Vec<_> = self
             .lock()
             .questions
-            .extract_if(.., |question| question.0 == *session)
+            .extract_if(.., |question| {
+                session.is_none_or(|session| question.0 == *session)
+            })
             .collect();
+        if has("withdraw-only-one") && questions.len() > 1 {
+            questions.remove(1);
+        }
+        questions.retain(|question| !has("keep-forms-open") || question.2["action"].is_null());
         for (_, id, answer) in questions {
             self.answer(&id, Ok(answer));
         }
@@ -59,13 +72,16 @@ pub(super) fn cancel_on_interrupt(output: Sender, session: Value) {
     std::thread::spawn(move || {
         signals.forever().next();
         // The lock is held to the end, so that the reader answers nothing after the cancel.
-        if super::has("leave-after-cancel") {
+        if has("leave-after-cancel") {
             let cancel = json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}});
             let mut outbox = output.lock();
             writeln!(outbox.pipe.as_mut().unwrap(), "{cancel}").unwrap();
             std::process::exit(130);
         }
         output.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
-        output.withdraw_questions(&session);
+        if has("cancel-children") {
+            output.send(json!({"method": "session/cancel", "params": {"sessionId": "child-1"}}));
+        }
+        output.withdraw_questions(Some(&session));
     });
 }

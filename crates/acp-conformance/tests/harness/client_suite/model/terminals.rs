@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
@@ -16,6 +17,7 @@ struct Terminal {
     process: Mutex<Child>,
     output: Mutex<Vec<u8>>,
     status: OnceLock<Value>,
+    killed: AtomicBool,
     limit: usize,
 }
 
@@ -23,14 +25,20 @@ struct Terminal {
 pub(super) struct Terminals {
     by_id: HashMap<String, Arc<Terminal>>,
     created: usize,
-    child_cwd: Option<(Value, PathBuf)>,
+    /// The folder of each descendant that has one other than the root session's.
+    child_cwds: HashMap<Value, PathBuf>,
     cancelled: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Terminals {
-    pub(super) fn note_child(&mut self, update: &Value) {
-        if let Some(cwd) = update["cwd"].as_str().filter(|_| !has("forget-child-cwd")) {
-            self.child_cwd = Some((update["sessionId"].clone(), cwd.into()));
+    pub(super) fn note_child(&mut self, parent: &Value, update: &Value) {
+        let own = update["cwd"].as_str().filter(|_| !has("forget-child-cwd"));
+        let inherited = self
+            .child_cwds
+            .get(parent)
+            .filter(|_| !has("inherit-nothing"));
+        if let Some(cwd) = own.map(PathBuf::from).or(inherited.cloned()) {
+            self.child_cwds.insert(update["sessionId"].clone(), cwd);
         }
     }
 
@@ -61,8 +69,16 @@ impl Terminals {
             }
             "terminal/wait_for_exit" => {
                 let (id, output, cancelled) = (id.clone(), output.clone(), self.cancelled.clone());
+                let was_running =
+                    terminal.status.get().is_none() && !terminal.killed.load(Ordering::SeqCst);
                 thread::spawn(move || {
                     let status = terminal.status.wait().clone();
+                    if was_running
+                        && terminal.killed.load(Ordering::SeqCst)
+                        && has("kill-forgets-waits")
+                    {
+                        return;
+                    }
                     let code = if has("cancel-is-internal-error") {
                         -32603
                     } else {
@@ -83,6 +99,10 @@ impl Terminals {
             "terminal/release" if has("release-keeps-id") => {}
             _ => drop(self.by_id.remove(name)),
         }
+        if has("kill-clears-output") {
+            terminal.output.lock().unwrap().clear();
+        }
+        terminal.killed.store(true, Ordering::SeqCst);
         let _ = terminal.process.lock().unwrap().kill();
         Ok(Some(json!({})))
     }
@@ -90,10 +110,9 @@ impl Terminals {
     fn create(&mut self, params: &Value, root: &Path) -> Answer {
         let items = |key| params[key].as_array().into_iter().flatten();
         let inherited = self
-            .child_cwd
-            .as_ref()
-            .filter(|(child, _)| *child == params["sessionId"])
-            .map_or(root, |(_, cwd)| cwd);
+            .child_cwds
+            .get(&params["sessionId"])
+            .map_or(root, |cwd| cwd);
         let cwd = params["cwd"].as_str().map_or(inherited, Path::new);
         if has("deny") || !is_inside(cwd, root) && !has("no-roots") {
             return Err(-32602);
@@ -121,6 +140,7 @@ impl Terminals {
             process: process.into(),
             output: Mutex::default(),
             status: OnceLock::new(),
+            killed: AtomicBool::new(false),
             limit,
         });
 
@@ -130,14 +150,22 @@ impl Terminals {
         let collecting = thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-                terminal.output.lock().unwrap().extend(&buffer[..count]);
+                let lines: Vec<_> = buffer[..count].split(|byte| *byte == b'\n').collect();
+                let end = if has("pseudo-terminal") { "\r\n" } else { "\n" };
+                terminal
+                    .output
+                    .lock()
+                    .unwrap()
+                    .extend(lines.join(end.as_bytes()));
             }
             let status = terminal.process.lock().unwrap().wait().unwrap();
-            terminal.status.get_or_init(|| {
-                status.code().map_or(
-                    json!({"signal": "SIGKILL"}),
-                    |code| json!({"exitCode": code}),
-                )
+            terminal.status.get_or_init(|| match status.code() {
+                _ if has("killed-is-success") && terminal.killed.load(Ordering::SeqCst) => {
+                    json!({"exitCode": 0})
+                }
+                Some(code) => json!({"exitCode": code}),
+                None if has("pseudo-terminal") => json!({"exitCode": 137, "signal": null}),
+                None => json!({"signal": "SIGKILL"}),
             });
         });
         if has("create-waits") {
@@ -161,6 +189,11 @@ impl Terminal {
         } else {
             &all[cut..]
         });
+        // A `swap` turns this into the escape of half a surrogate pair, which no `str` can hold.
+        let kept = kept.replace(
+            "\u{fffd}\u{fffd}\u{fffd}",
+            if has("cut-code-units") { "<half>" } else { "" },
+        );
         let kept = kept.trim_start_matches(|character| {
             character == char::REPLACEMENT_CHARACTER && !has("cut-anywhere")
         });

@@ -6,6 +6,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+mod ci;
+
 use crate::transcripts::script::transcript;
 
 const GOOD: &str = "init ; session ; turn";
@@ -37,11 +39,17 @@ impl Project {
     }
 
     fn run(&self, args: &str) -> Run {
+        self.run_with(args, &[])
+    }
+
+    fn run_with(&self, args: &str, variables: &[(&str, &str)]) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_acp-conformance"));
         let output = command
             .args(args.split(' '))
             .current_dir(&self.0)
             .env("NO_COLOR", "1")
+            .env_remove("GITHUB_ACTIONS")
+            .envs(variables.iter().copied())
             .output()
             .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
