@@ -60,6 +60,7 @@
 //! features `local-files` and `agent-list` hold [`LocalFiles`], and [`AgentList`] with
 //! [`AgentRegistry`]. The feature `attachments` adds `Attachment`, and `policy` `PermissionPolicy`.
 
+mod app;
 #[cfg(feature = "attachments")]
 mod attachment;
 mod connection;
@@ -88,6 +89,7 @@ pub use acp_types::{
 pub use async_trait::async_trait;
 pub use serde_json;
 
+pub use app::setup::SessionSetup;
 #[cfg(feature = "attachments")]
 pub use attachment::Attachment;
 pub use connection::AgentConnection;

@@ -17,7 +17,7 @@ use crate::connection::gate;
 use crate::connection::shared::Owner;
 use crate::{
     AgentCommand, AgentConnection, Client, Context, Elicitations, FileSystem, Limits, Result,
-    Terminals,
+    SessionSetup, Terminals,
 };
 
 /// Describes a client, and connects it to agents.
@@ -45,6 +45,7 @@ type TakeNotification = dyn Fn(Context, &IncomingNotification<'_>) -> Result<Box
     + Send
     + Sync;
 type RunSignIn = dyn Fn(Command) -> BoxFuture<'static, io::Result<ExitStatus>> + Send + Sync;
+type SetupHook = dyn Fn(SessionSetup) -> BoxFuture<'static, Result<()>> + Send + Sync;
 type OnStderr = dyn Fn(&str) + Send + Sync;
 type Tap = dyn Fn(Direction, &[u8]) + Send + Sync;
 
@@ -61,6 +62,8 @@ pub(crate) struct Registry {
     pub(crate) sign_in: Option<Arc<RunSignIn>>,
     pub(crate) requests: HashMap<&'static str, Arc<ServeRequest>>,
     pub(crate) notifications: HashMap<&'static str, Arc<TakeNotification>>,
+    pub(crate) setup_hooks: Vec<Arc<SetupHook>>,
+    pub(crate) agent_is_local: Option<bool>,
     pub(crate) on_stderr: Option<Arc<OnStderr>>,
     pub(crate) tap: Option<Arc<Tap>>,
 }
@@ -100,6 +103,8 @@ impl Connector {
             sign_in: None,
             requests: HashMap::new(),
             notifications: HashMap::new(),
+            setup_hooks: Vec::new(),
+            agent_is_local: None,
             on_stderr: None,
             tap: None,
         })
@@ -237,6 +242,41 @@ impl Connector {
             Ok(async move { take(cx, params).await }.boxed())
         });
         self.0.notifications.insert(N::METHOD, take);
+        self
+    }
+
+    /// Awaits `hook` before each `session/new`, load and resume, those of a restore included, so
+    /// that it can add MCP servers which last as long as that setup. Several hooks run in the order
+    /// of their registration. An error fails the call, and nothing is sent.
+    ///
+    /// ```
+    /// # use acp_client::{Connector, v1};
+    /// # fn add(connector: Connector) -> Connector {
+    /// connector.on_session_setup(|setup| async move {
+    ///     if setup.is_local() {
+    ///         setup.add_mcp_server(v1::McpServerStdio::new("notes", "/opt/my-app/notes"));
+    ///     }
+    ///     Ok(())
+    /// })
+    /// # }
+    /// ```
+    pub fn on_session_setup<F>(
+        mut self,
+        hook: impl Fn(SessionSetup) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let hook = Arc::new(move |setup| hook(setup).boxed());
+        self.0.setup_hooks.push(hook);
+        self
+    }
+
+    /// Says whether agents run on this machine, for [`SessionSetup::is_local`]. By default those
+    /// that are [spawned](Self::spawn) do and no others, which is wrong for `ssh host agent`, or for
+    /// an agent in this process.
+    pub fn agent_is_local(mut self, is_local: bool) -> Self {
+        self.0.agent_is_local = Some(is_local);
         self
     }
 

@@ -103,6 +103,18 @@ impl Context {
         self.scope.is_ended()
     }
 
+    /// Resolves once the session's running turn is cancelled, at once if it is already, or when the
+    /// session [ends](Self::is_ended). Work that is done for the turn should stop then.
+    pub fn turn_cancelled(&self) -> impl Future<Output = ()> + Send + use<> {
+        let (scope, epoch) = (self.scope.clone(), self.scope.epoch());
+        let is_over = scope.is_cancelled() || scope.is_ended();
+        async move {
+            if !is_over {
+                scope.withdrawn(epoch).await;
+            }
+        }
+    }
+
     /// The connection, unless the app has dropped it.
     ///
     /// The handle keeps the agent alive, so do not store it in the handler.

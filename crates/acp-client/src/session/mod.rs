@@ -169,6 +169,12 @@ impl Session {
         .await
     }
 
+    /// The context that the session's handlers now get, unless it is closed. A load, a resume or a
+    /// restore gives it another.
+    pub fn context(&self) -> Option<crate::Context> {
+        self.read(|entry| crate::Context::new(entry.scope.clone()))
+    }
+
     /// The `cwd`, then any additional directories.
     pub fn folders(&self) -> Vec<PathBuf> {
         let folders = self.read(|entry| entry.setup.folders.to_vec());

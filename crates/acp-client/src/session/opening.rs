@@ -7,6 +7,7 @@ use acp_peer::{Call, Work};
 use acp_types::{Request, v1};
 use tokio::sync::oneshot;
 
+use crate::app::setup::SetupGuard;
 use crate::connection::run::{Failure, Run};
 use crate::connection::shared::Shared;
 use crate::connection::steps::{Step, Steps};
@@ -14,7 +15,7 @@ use crate::connection::table::{Entry, Phase, Table};
 use crate::serve::context::History;
 use crate::session::closing;
 use crate::session::scope::Scope;
-use crate::session::setup::Setup;
+use crate::session::setup::{Setup, bind_hooks, run_hooks};
 use crate::{Capability, Context, Error, ErrorKind, Result};
 
 /// Copies the fields that the three requests, or their three answers, have in common.
@@ -36,12 +37,13 @@ pub(crate) async fn create(
     request: v1::NewSessionRequest,
 ) -> Result<(v1::SessionId, u64)> {
     let run = shared.run().await?;
-    let (setup, request) = Setup::fit(request, &run)?;
+    let (setup, mut request) = Setup::fit(request, &run)?;
+    let guard = run_hooks(shared, &run, &setup, &mut request.mcp_servers).await?;
     let (claim, claimed) = oneshot::channel();
     let hook = {
         let (shared, run) = (shared.clone(), run.clone());
         move |answer: &mut acp_peer::Result<v1::NewSessionResponse>| {
-            let (bound, work) = created(&shared, &run, setup, answer.as_ref().ok());
+            let (bound, work) = created(&shared, &run, setup, guard, answer.as_ref().ok());
             if let Some(bound) = bound {
                 let _ = claim.send(bound.map(|session| {
                     // Nobody else knows the id, so a session whose caller has gone is closed.
@@ -69,6 +71,7 @@ fn created(
     shared: &Arc<Shared>,
     run: &Run,
     setup: Arc<Setup>,
+    guard: Option<SetupGuard>,
     answer: Option<&v1::NewSessionResponse>,
 ) -> (Option<Result<(v1::SessionId, u64)>>, Work) {
     let mut steps = Steps::default();
@@ -80,6 +83,7 @@ fn created(
         && let Some(entry) = table.sessions.get_mut(&answer.session_id)
     {
         entry.take_answer(answer.clone());
+        bind_hooks(guard, &entry.scope);
     }
     drop(table);
     (bound, steps.into_work(shared, run))
@@ -103,7 +107,7 @@ pub(crate) async fn reopen(
         shared.lane.refuse_if_current()?;
     }
     let run = shared.run().await?;
-    let attach = Attach::new(shared, &run, id, request, way)?;
+    let attach = Attach::new(shared, &run, id, request, way).await?;
     let (serial, call) = shared.change(|table, steps| {
         table.refuse_subagent(id)?;
         if table.sessions.get(id).is_some_and(Entry::is_busy) {
@@ -127,11 +131,12 @@ pub(crate) struct Attach {
     id: v1::SessionId,
     setup: Arc<Setup>,
     request: v1::LoadSessionRequest,
+    guard: Option<SetupGuard>,
     way: Way,
 }
 
 impl Attach {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         shared: &Arc<Shared>,
         run: &Arc<Run>,
         id: &v1::SessionId,
@@ -142,8 +147,10 @@ impl Attach {
             Way::Load => Capability::LoadSession.require(run.initialization())?,
             Way::Resume => Capability::ResumeSession.require(run.initialization())?,
         }
-        let (setup, request) = Setup::fit(request, run)?;
+        let (setup, mut request) = Setup::fit(request, run)?;
+        let guard = run_hooks(shared, run, &setup, &mut request.mcp_servers).await?;
         Ok(Self {
+            guard,
             shared: shared.clone(),
             run: run.clone(),
             id: id.clone(),
@@ -156,11 +163,12 @@ impl Attach {
     /// Sends the request, and gives the session a new scope in which to take its replay.
     /// `phase` says on whose behalf: the app's (`Opening`) or the library's (`Restoring`).
     pub(crate) fn send(
-        self,
+        mut self,
         table: &mut Table,
         phase: Phase,
         steps: &mut Steps,
     ) -> (u64, acp_peer::Result<Call<v1::LoadSessionResponse>>) {
+        let guard = self.guard.take();
         let Self { run, id, setup, .. } = &self;
         let scope = run.scope.session(id.clone(), setup.folders.clone());
         // A resume has the fields of a load, and so has its answer.
@@ -193,6 +201,7 @@ impl Attach {
             Err(error) => return (0, Err(error)),
         };
 
+        bind_hooks(guard, &scope);
         let entry = match table.sessions.get(id) {
             Some(entry) if entry.is_open() => table.rescope(id, scope, steps),
             _ => Some(table.replace(id, Entry::new(scope, setup.clone(), phase), steps)),

@@ -180,6 +180,7 @@ impl Table {
         };
         if let Some(turn) = &mut entry.turns.active {
             turn.cancelled = true;
+            entry.scope.set_cancelled(true);
         }
         let scope = entry.scope.clone();
         self.send_cancel(&scope, meta);
@@ -228,6 +229,7 @@ fn answered(
     if let Some(entry) = table.sessions.get_mut(id)
         && let Some(turn) = entry.turns.active.take()
     {
+        entry.scope.set_cancelled(false);
         // Prompts behind an interrupted one were written with its answer in mind.
         if let Err(failure @ Failure::RunEnded(_)) = &result {
             entry.turns.fail_waiting(failure);

@@ -59,7 +59,7 @@ impl Restore {
             way(&agent)?;
         }
         let run = shared.run().await?;
-        let attach = Attach::new(shared, &run, &self.id, given, way(run.initialization())?)?;
+        let attach = Attach::new(shared, &run, &self.id, given, way(run.initialization())?).await?;
         let (_, call) = shared.change(|table, steps| {
             self.entry(table)?;
             Ok::<_, Error>(attach.send(table, Phase::Restoring, steps))

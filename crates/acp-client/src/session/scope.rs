@@ -28,6 +28,8 @@ pub(crate) struct Scope {
     pub(crate) folders: Arc<[PathBuf]>,
     reported_cwd: Mutex<Option<PathBuf>>,
     ended: AtomicBool,
+    /// The running turn is cancelled, and has yet to end.
+    cancelled: AtomicBool,
     /// A question is withdrawn once this differs from what it was when the question was read.
     /// It changes only under the table's lock, under which answers are sent too.
     epoch: AtomicU64,
@@ -52,6 +54,7 @@ impl Scope {
             folders: Arc::new([]),
             reported_cwd: Mutex::new(None),
             ended: AtomicBool::new(false),
+            cancelled: AtomicBool::new(false),
             epoch: AtomicU64::new(0),
             withdrawal: Notify::new(),
         }
@@ -106,6 +109,14 @@ impl Scope {
 
     pub(crate) async fn ended(&self) {
         self.until(|| self.is_ended()).await;
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn set_cancelled(&self, cancelled: bool) {
+        self.cancelled.store(cancelled, Ordering::SeqCst);
     }
 
     pub(crate) fn epoch(&self) -> u64 {

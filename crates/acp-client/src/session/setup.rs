@@ -7,6 +7,7 @@ use std::sync::Arc;
 use acp_types::v1;
 use serde::{Deserialize, Serialize};
 
+use crate::app::setup::SetupGuard;
 use crate::connection::gate;
 use crate::connection::run::Run;
 use crate::entry::resolve;
@@ -93,6 +94,45 @@ impl Setup {
             skipped,
         };
         Ok((Arc::new(setup), sent))
+    }
+}
+
+/// Lets the app's hooks add to `servers`.
+pub(crate) async fn run_hooks(
+    shared: &crate::connection::shared::Shared,
+    run: &Run,
+    setup: &Setup,
+    servers: &mut Vec<v1::McpServer>,
+) -> Result<Option<SetupGuard>> {
+    let hooks = &shared.registry.setup_hooks;
+    if hooks.is_empty() {
+        return Ok(None);
+    }
+    let agent = Arc::new(run.initialization().clone());
+    let guard = SetupGuard::new(
+        agent,
+        shared
+            .registry
+            .agent_is_local
+            .unwrap_or(run.process.is_some()),
+        setup.given.clone(),
+    );
+    for hook in hooks {
+        hook(guard.setup()).await?;
+    }
+    servers.extend(guard.take_servers());
+    Ok(Some(guard))
+}
+
+/// Keeps a setup in force for as long as `scope` lasts.
+pub(crate) fn bind_hooks(guard: Option<SetupGuard>, scope: &Arc<crate::session::scope::Scope>) {
+    if let Some(guard) = guard {
+        guard.set_context(crate::Context::new(scope.clone()));
+        let scope = scope.clone();
+        tokio::spawn(async move {
+            scope.ended().await;
+            drop(guard);
+        });
     }
 }
 

@@ -16,6 +16,7 @@ mod registry;
 mod restore;
 mod script;
 mod sessions;
+mod setup;
 mod stream;
 mod subagents;
 mod turns;

@@ -1,0 +1,3 @@
+//! What the app implements, and the calls into it.
+
+pub(crate) mod setup;
