@@ -13,9 +13,9 @@ use tokio::time::{Instant, Sleep};
 
 use crate::lane::{Awaiting, Fence};
 use crate::outbox::Room;
-use crate::outgoing::{Entry, Waiter};
+use crate::outgoing::{OpenCall, Waiter};
 use crate::panic::contain;
-use crate::peer::Shared;
+use crate::peer::PeerState;
 use crate::wire::{Json, decode};
 use crate::{Error, ErrorKind, Result, Work};
 
@@ -24,7 +24,7 @@ type Hook<T> = Box<dyn FnOnce(&mut Result<T>) -> Work + Send>;
 /// A request that has not been sent yet, from [`JsonRpcPeer::prepare`](crate::JsonRpcPeer::prepare).
 #[must_use = "nothing is sent until `send`"]
 pub struct Prepared<'a, P: ?Sized, T> {
-    shared: &'a Arc<Shared>,
+    state: &'a Arc<PeerState>,
     method: &'a str,
     params: &'a P,
     fenced: bool,
@@ -34,9 +34,9 @@ pub struct Prepared<'a, P: ?Sized, T> {
 }
 
 impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'a, P, T> {
-    pub(crate) fn new(shared: &'a Arc<Shared>, method: &'a str, params: &'a P) -> Self {
+    pub(crate) fn new(state: &'a Arc<PeerState>, method: &'a str, params: &'a P) -> Self {
         Self {
-            shared,
+            state,
             method,
             params,
             fenced: false,
@@ -84,7 +84,7 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
     /// Queues the request. After an error nothing was queued, and the hook never runs.
     pub fn send(self) -> Result<Call<T>> {
         let Self {
-            shared,
+            state,
             method,
             params,
             fenced,
@@ -92,7 +92,7 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
             timeout,
             hook,
         } = self;
-        if fenced && shared.lane.is_current() {
+        if fenced && state.lane.is_current() {
             return Err(fenced_on_lane());
         }
         let (sender, receiver) = oneshot::channel();
@@ -102,18 +102,18 @@ impl<'a, P: Serialize + ?Sized, T: DeserializeOwned + Send + 'static> Prepared<'
             fenced,
             hook,
         });
-        let id = shared.send_request(
+        let id = state.send_request(
             method,
             &Json(params),
             room,
-            Entry {
+            OpenCall {
                 waiter,
                 fenced,
                 hooked,
             },
         )?;
-        let open = Open {
-            shared: shared.clone(),
+        let open = Unanswered {
+            state: state.clone(),
             id,
             fenced,
             ending: Ending::Cancel,
@@ -145,7 +145,7 @@ fn fenced_on_lane() -> Error {
 /// A request that has been queued. Await it for the result; dropping it sends `$/cancel_request`.
 #[must_use = "dropping a call cancels it"]
 pub struct Call<T> {
-    open: Option<Open>,
+    open: Option<Unanswered>,
     receiver: oneshot::Receiver<Result<T>>,
 }
 
@@ -193,8 +193,8 @@ impl<T> fmt::Debug for Call<T> {
 }
 
 /// The part of a call that does not depend on its type.
-struct Open {
-    shared: Arc<Shared>,
+struct Unanswered {
+    state: Arc<PeerState>,
     id: u64,
     fenced: bool,
     ending: Ending,
@@ -210,9 +210,9 @@ enum Ending {
     Cancel,
 }
 
-impl Open {
+impl Unanswered {
     fn poll_failure(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        if self.fenced && self.shared.lane.is_current() {
+        if self.fenced && self.state.lane.is_current() {
             return Poll::Ready(fenced_on_lane());
         }
         if self.awaiting.is_none() {
@@ -229,12 +229,12 @@ impl Open {
     }
 }
 
-impl Drop for Open {
+impl Drop for Unanswered {
     fn drop(&mut self) {
         match self.ending {
             Ending::Answered => {}
-            Ending::Forget => drop(self.shared.outgoing.abandon(self.id)),
-            Ending::Cancel => self.shared.cancel_request(self.id),
+            Ending::Forget => drop(self.state.outgoing.abandon(self.id)),
+            Ending::Cancel => self.state.cancel_request(self.id),
         }
     }
 }
@@ -253,14 +253,7 @@ impl<T: DeserializeOwned + Send + 'static> Waiter for Typed<T> {
     }
 
     fn resolve(self: Box<Self>, result: Result<&str>) -> (Work, Option<Box<dyn Fence>>) {
-        let mut result = result.and_then(|json| {
-            decode(json).map_err(|problem| {
-                Error::new(
-                    ErrorKind::Decode,
-                    format!("the response is invalid: {problem}"),
-                )
-            })
-        });
+        let mut result = result.and_then(|json| decode(json).map_err(Error::invalid_response));
         let Self {
             sender,
             fenced,

@@ -53,9 +53,14 @@ pub enum Noise {
 #[non_exhaustive]
 pub struct Limits {
     /// The longest message in either direction; 64 MiB. Sending a longer one fails with
-    /// [`TooLarge`](crate::ErrorKind::TooLarge). Receiving one discards it as it arrives, then
-    /// refuses it if it was a request and fails its call if it was a response.
+    /// [`TooLarge`](crate::ErrorKind::TooLarge). Receiving one discards it as it arrives. A request
+    /// is refused, and a response fails its call as soon as the limit is passed. If the line goes
+    /// on for `stall`, every open call fails.
     pub line_bytes: usize,
+    /// The most memory that a received message may need once it is decoded, or twice its length if
+    /// that is more; 256 MiB. It is reckoned from the text beforehand, and a message past it is
+    /// treated like one past `line_bytes`. The limits on queues count that memory too.
+    pub decoded_bytes: usize,
     /// The most unanswered requests in each direction; 4,096. One more of ours fails with
     /// [`Overloaded`](crate::ErrorKind::Overloaded), and one more of theirs gets -32800.
     pub open_requests: usize,
@@ -81,6 +86,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             line_bytes: 64 << 20,
+            decoded_bytes: 256 << 20,
             open_requests: 4096,
             open_request_bytes: 256 << 20,
             outbox_bytes: 64 << 10,

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::peer::Shared;
+use crate::peer::PeerState;
 use crate::reader::Reader;
 use crate::{Error, Handler, Transport};
 
@@ -41,43 +41,43 @@ impl fmt::Display for Closed {
     }
 }
 
-pub(crate) fn spawn(shared: Arc<Shared>, transport: Transport, handler: Box<dyn Handler>) {
+pub(crate) fn spawn(state: Arc<PeerState>, transport: Transport, handler: Box<dyn Handler>) {
     let Transport {
         input, output, tap, ..
     } = transport;
-    let reader = Reader::new(shared.clone(), input, tap.clone(), handler);
+    let reader = Reader::new(state.clone(), input, tap.clone(), handler);
     let writer = tokio::spawn({
-        let shared = shared.clone();
-        async move { shared.outbox.write_to(output, tap).await }
+        let state = state.clone();
+        async move { state.outbox.write_to(output, tap).await }
     });
-    tokio::spawn(shared.lane.clone().run());
-    tokio::spawn(Connection { shared, writer }.run(reader));
+    tokio::spawn(state.lane.clone().run());
+    tokio::spawn(Connection { state, writer }.run(reader));
 }
 
 struct Connection {
-    shared: Arc<Shared>,
+    state: Arc<PeerState>,
     writer: JoinHandle<io::Result<()>>,
 }
 
 impl Connection {
     async fn run(mut self, mut reader: Reader) {
-        let shared = self.shared.clone();
-        let limits = &shared.config.limits;
+        let state = self.state.clone();
+        let limits = &state.config.limits;
         let closed = tokio::select! {
             biased;
-            () = shared.close_requested.notified() => Closed::Locally,
+            () = state.close_requested.notified() => Closed::Locally,
             result = reader.run() => match result {
                 Ok(()) => Closed::InputEnded,
                 Err(error) => Closed::InputFailed(error.into()),
             },
             result = &mut self.writer => {
-                shared.outbox.seal();
+                state.outbox.seal();
                 let error = result.ok().and_then(Result::err);
                 Closed::OutputFailed(error.unwrap_or(io::ErrorKind::BrokenPipe.into()).into())
             }
         };
         tracing::debug!(why = %closed, "closing");
-        shared.outgoing.close();
+        state.outgoing.close();
         reader.begin_closing();
 
         let flushed = Notify::new();
@@ -94,11 +94,11 @@ impl Connection {
         };
         let end_output = async {
             if matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
-                shared.lane.drain(limits.grace).await;
+                state.lane.drain(limits.grace).await;
             }
-            let _ = timeout(limits.grace, shared.incoming.settled()).await;
-            shared.incoming.give_up(&shared.outbox);
-            shared.outbox.seal();
+            let _ = timeout(limits.grace, state.incoming.settled()).await;
+            state.incoming.give_up(&state.outbox);
+            state.outbox.seal();
             self.flush().await;
             flushed.notify_one();
         };
@@ -106,20 +106,20 @@ impl Connection {
 
         drop(reader);
         if !matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
-            shared.lane.drain(limits.grace).await;
+            state.lane.drain(limits.grace).await;
         }
-        shared.closed.send_replace(Some(closed));
+        state.closed.send_replace(Some(closed));
         // A slow handler keeps its notifications, but it cannot hold a caller forever.
-        shared.lane.drain(limits.stall).await;
-        shared.lane.fail_fences(&Error::stalled());
+        state.lane.drain(limits.stall).await;
+        state.lane.fail_fences(&Error::stalled());
     }
 
     /// Waits for the writer for as long as the other end keeps reading.
     async fn flush(&mut self) {
         while !self.writer.is_finished() {
-            let before = self.shared.outbox.progress();
-            let _ = timeout(self.shared.config.limits.grace, &mut self.writer).await;
-            if self.shared.outbox.progress() == before {
+            let before = self.state.outbox.progress();
+            let _ = timeout(self.state.config.limits.grace, &mut self.writer).await;
+            if self.state.outbox.progress() == before {
                 return self.writer.abort();
             }
         }
@@ -129,14 +129,14 @@ impl Connection {
 /// Also runs when the runtime shuts down, so that a caller on another one is not left waiting.
 impl Drop for Connection {
     fn drop(&mut self) {
-        let shared = &self.shared;
+        let state = &self.state;
         self.writer.abort();
-        shared.outbox.seal();
-        shared.outgoing.close();
-        shared.outgoing.take_all().for_each(drop);
-        shared.lane.fail_fences(&Error::closed());
-        shared.lane.finish();
-        shared
+        state.outbox.seal();
+        state.outgoing.close();
+        state.outgoing.take_all().for_each(drop);
+        state.lane.fail_fences(&Error::closed());
+        state.lane.finish();
+        state
             .closed
             .send_modify(|closed| _ = closed.get_or_insert(Closed::Locally));
     }

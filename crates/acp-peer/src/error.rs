@@ -32,7 +32,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The other end did not advertise this, so nothing was sent.
     Unsupported,
-    /// The message is longer than [`Limits::line_bytes`](crate::Limits::line_bytes).
+    /// The message is past [`Limits::line_bytes`](crate::Limits::line_bytes) or
+    /// [`Limits::decoded_bytes`](crate::Limits::decoded_bytes).
     TooLarge,
     /// A queue or a table is at its limit, or has stopped moving.
     Overloaded,
@@ -66,8 +67,33 @@ impl Error {
         }
     }
 
-    pub(crate) fn answered(error: RpcError) -> Self {
+    fn answered(error: RpcError) -> Self {
         Self(Box::new(Cause::Remote(error)))
+    }
+
+    /// The error of a response, from its JSON text.
+    pub(crate) fn from_json(json: &str) -> Self {
+        crate::wire::decode(json).map_or_else(
+            |problem| {
+                Self::new(
+                    ErrorKind::Decode,
+                    format!("the other end answered with an invalid error: {problem}"),
+                )
+            },
+            Self::answered,
+        )
+    }
+
+    pub(crate) fn invalid_response(problem: String) -> Self {
+        Self::new(
+            ErrorKind::Decode,
+            format!("the response is invalid: {problem}"),
+        )
+    }
+
+    pub(crate) fn too_many_calls(limit: usize) -> Self {
+        let message = format!("{limit} requests are unanswered; wait for some to end");
+        Self::new(ErrorKind::Overloaded, message)
     }
 
     pub(crate) fn closed() -> Self {
@@ -121,4 +147,20 @@ pub(crate) fn cancelled() -> RpcError {
 
 pub(crate) fn not_json() -> RpcError {
     RpcError::new(ErrorCode::PARSE_ERROR, "The line is not JSON in UTF-8.")
+}
+
+pub(crate) fn invalid_params(problem: String) -> RpcError {
+    RpcError::invalid_params(format!("Invalid params: {problem}."))
+}
+
+/// For a message past [`Limits::line_bytes`](crate::Limits::line_bytes).
+pub(crate) fn too_long(limit: usize) -> RpcError {
+    RpcError::invalid_request(format!("The message is over the limit of {limit} bytes."))
+}
+
+/// For a message past [`Limits::decoded_bytes`](crate::Limits::decoded_bytes).
+pub(crate) fn too_costly(limit: usize) -> RpcError {
+    RpcError::invalid_request(format!(
+        "The message would be over the limit of {limit} bytes once decoded."
+    ))
 }

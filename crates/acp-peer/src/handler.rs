@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use acp_types::{ErrorCode, RpcError};
+use acp_types::RpcError;
 use serde::de::DeserializeOwned;
 
 use crate::panic::BoxFuture;
@@ -35,6 +35,15 @@ pub trait Handler: Send + 'static {
     /// Learns, once, that the connection is ending. Accepted requests now have
     /// [`Limits::grace`](crate::Limits::grace) to finish, so tell them to stop.
     fn closing(&mut self) {}
+
+    /// Whether `method` is one of this handler's notifications. It is then taken as one also when
+    /// it comes with an id, which gets an empty result, or without `jsonrpc`. This is for
+    /// `acp-agent` and `acp-client`, and no part of the API.
+    #[doc(hidden)]
+    fn is_notification(&self, method: &str) -> bool {
+        let _ = method;
+        false
+    }
 
     /// Takes a notification that it knows by its bytes, before the line is parsed. This is for
     /// `acp-client`, and no part of the API.
@@ -74,6 +83,12 @@ impl IncomingRequest<'_> {
     pub fn size(&self) -> usize {
         self.call.size()
     }
+
+    /// See [`IncomingNotification::weight`].
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        self.call.weight
+    }
 }
 
 impl fmt::Debug for IncomingRequest<'_> {
@@ -90,6 +105,7 @@ pub struct IncomingNotification<'a> {
     pub(crate) method: &'a str,
     pub(crate) params: Params<'a>,
     pub(crate) line: &'a [u8],
+    pub(crate) weight: usize,
 }
 
 pub(crate) enum Params<'a> {
@@ -117,17 +133,19 @@ impl IncomingNotification<'_> {
                 },
             },
         };
-        decode(json).map_err(|problem| {
-            RpcError::new(
-                ErrorCode::INVALID_PARAMS,
-                format!("Invalid params: {problem}."),
-            )
-        })
+        decode(json).map_err(error::invalid_params)
     }
 
     /// The length of the message in bytes.
     pub fn size(&self) -> usize {
         self.line.len()
+    }
+
+    /// What the message counts for in a queue: its length, or what it takes once decoded if that
+    /// is far more.
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     /// The whole message, for [`Handler::recognize`] to know again.
@@ -149,12 +167,18 @@ impl fmt::Debug for IncomingNotification<'_> {
 pub struct Skipped<'a> {
     pub(crate) line: &'a [u8],
     pub(crate) error: &'a RpcError,
+    pub(crate) method: Option<&'a str>,
 }
 
 impl Skipped<'_> {
-    /// The bytes that were skipped. Empty for an oversized line, which is not kept.
+    /// The bytes that were skipped. Empty for a line that is over a limit.
     pub fn line(&self) -> &[u8] {
         self.line
+    }
+
+    /// The method that the line called, if that much could be read.
+    pub fn method(&self) -> Option<&str> {
+        self.method
     }
 
     /// Why, as the -32700 or -32600 that describes it.

@@ -28,12 +28,12 @@ pub(crate) struct Incoming {
 
 #[derive(Default)]
 struct Table {
-    open: BTreeMap<Ticket, Entry>,
+    open: BTreeMap<Ticket, OpenRequest>,
     bytes: usize,
     serial: u64,
 }
 
-struct Entry {
+struct OpenRequest {
     /// The id as it was written, to be echoed.
     id: Arc<str>,
     size: usize,
@@ -43,7 +43,7 @@ struct Entry {
     abort: Option<oneshot::Sender<()>>,
 }
 
-impl Entry {
+impl OpenRequest {
     fn abort(&mut self) {
         if let Some(abort) = self.abort.take() {
             let _ = abort.send(());
@@ -72,7 +72,7 @@ impl Incoming {
         let id = Arc::from(id);
         let key = canonical_id(&id);
         let read_at = Instant::now();
-        let entry = Entry {
+        let entry = OpenRequest {
             id,
             size,
             read_at,

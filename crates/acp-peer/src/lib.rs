@@ -2,7 +2,7 @@
 //!
 //! Agents and clients use the same [`JsonRpcPeer`]. It knows requests, responses and
 //! notifications, and nothing of sessions. Most programs want `acp-agent` or `acp-client`,
-//! which are built on it; use this crate directly for a proxy or a tool.
+//! which are built on it; use this crate directly for a tool, and its [`relay`] for a proxy.
 //!
 //! ```
 //! use acp_peer::{Config, Handler, IncomingRequest, JsonRpcPeer, Reply, Transport};
@@ -59,7 +59,8 @@
 //!
 //! CRLF, blank lines, a byte order mark, a last line without LF, escapes in any string and ids of
 //! any JSON type are all accepted. Half a surrogate pair, which JavaScript writes when it cuts a
-//! string, reads as U+FFFD. [`Noise`] says what becomes of a line that is no message.
+//! string, reads as U+FFFD. So do bytes that are not UTF-8, except that a request about a file or
+//! a terminal is refused for them. [`Noise`] says what becomes of a line that is no message.
 //!
 //! # Logging
 //!
@@ -77,8 +78,8 @@ mod outgoing;
 mod panic;
 mod peer;
 mod reader;
+pub mod relay;
 mod reply;
-
 mod template;
 mod transport;
 mod wire;

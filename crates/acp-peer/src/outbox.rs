@@ -5,8 +5,8 @@
 //! one system call per buffer.
 
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
 
 use acp_types::{ErrorCode, RpcError};
 use tokio::io::AsyncWriteExt;
@@ -105,14 +105,30 @@ impl Outbox {
             Room::Response => state.responses += size,
             _ => {}
         }
-        if start + size > self.limits.outbox_bytes {
+        self.announce(state, start);
+        Ok(())
+    }
+
+    /// Queues bytes as they are, for a relay. It bounds them by waiting for room before it reads.
+    pub(crate) fn forward(&self, bytes: &[u8]) {
+        let mut state = lock(&self.state);
+        if !state.sealed {
+            let start = state.buffer.len();
+            state.buffer.extend_from_slice(bytes);
+            self.announce(state, start);
+        }
+    }
+
+    /// Tells senders and the writer that the buffer has grown from `start`.
+    #[inline]
+    fn announce(&self, state: MutexGuard<'_, State>, start: usize) {
+        if state.buffer.len() > self.limits.outbox_bytes {
             self.full.store(true, Relaxed);
         }
         drop(state);
         if start == 0 {
             self.filled.notify_one();
         }
-        Ok(())
     }
 
     /// Appends a whole line or nothing. Returns its length.
@@ -211,6 +227,16 @@ impl Outbox {
         drop(state);
         self.filled.notify_one();
         self.swapped.notify_one();
+    }
+
+    /// Seals the queue and forgets what is in it, once the writer has gone.
+    pub(crate) fn abandon(&self) {
+        *lock(&self.state) = State {
+            sealed: true,
+            ..State::default()
+        };
+        self.seal();
+        self.responses_sent.notify_one();
     }
 
     /// The writer's task.

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use crate::lane::Fence;
 use crate::panic::lock;
-use crate::{Error, ErrorKind, Result, Work};
+use crate::{Error, Result, Work};
 
 /// The typed half of a call, as the reader sees it.
 pub(crate) trait Waiter: Send {
@@ -16,7 +16,7 @@ pub(crate) trait Waiter: Send {
     fn resolve(self: Box<Self>, result: Result<&str>) -> (Work, Option<Box<dyn Fence>>);
 }
 
-pub(crate) struct Entry {
+pub(crate) struct OpenCall {
     pub(crate) waiter: Box<dyn Waiter>,
     pub(crate) fenced: bool,
     /// A hook wants the response even when the caller no longer does.
@@ -28,14 +28,14 @@ pub(crate) struct Outgoing(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    open: BTreeMap<u64, Entry>,
+    open: BTreeMap<u64, OpenCall>,
     fenced: usize,
     next_id: u64,
     closed: bool,
 }
 
 impl Table {
-    fn remove(&mut self, id: u64) -> Option<Entry> {
+    fn remove(&mut self, id: u64) -> Option<OpenCall> {
         let entry = self.open.remove(&id)?;
         self.fenced -= usize::from(entry.fenced);
         Some(entry)
@@ -57,7 +57,7 @@ impl Outgoing {
     /// neither the response nor the end of input can come before the entry.
     pub(crate) fn open(
         &self,
-        entry: Entry,
+        entry: OpenCall,
         limit: usize,
         write: &dyn Fn(u64) -> Result<()>,
     ) -> Result<u64> {
@@ -66,8 +66,7 @@ impl Outgoing {
             return Err(Error::closed());
         }
         if table.open.len() >= limit {
-            let message = format!("{limit} requests are unanswered; wait for some to end");
-            return Err(Error::new(ErrorKind::Overloaded, message));
+            return Err(Error::too_many_calls(limit));
         }
         let id = table.next_id;
         write(id)?;
@@ -77,8 +76,15 @@ impl Outgoing {
         Ok(id)
     }
 
-    pub(crate) fn take(&self, id: u64) -> Option<Entry> {
+    pub(crate) fn take(&self, id: u64) -> Option<OpenCall> {
         lock(&self.0).remove(id)
+    }
+
+    /// Takes the open call, if there is just one.
+    pub(crate) fn take_only(&self) -> Option<OpenCall> {
+        let mut table = lock(&self.0);
+        let (&id, _) = table.open.first_key_value()?;
+        (table.open.len() == 1).then(|| table.remove(id))?
     }
 
     /// Notes that the caller has gone. Returns whether the request is still unanswered.
@@ -109,7 +115,7 @@ impl Outgoing {
     }
 
     /// Takes every call, oldest first.
-    pub(crate) fn take_all(&self) -> impl Iterator<Item = Entry> + use<> {
+    pub(crate) fn take_all(&self) -> impl Iterator<Item = OpenCall> + use<> {
         let mut table = lock(&self.0);
         table.fenced = 0;
         std::mem::take(&mut table.open).into_values()

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use crate::incoming::Incoming;
 use crate::lane::Lane;
 use crate::outbox::{Outbox, Room};
-use crate::outgoing::{Entry, Outgoing};
+use crate::outgoing::{OpenCall, Outgoing};
 use crate::wire::{CANCEL_REQUEST, Json, Message, Payload};
 use crate::{
     Call, Closed, Config, Error, ErrorKind, Handler, Prepared, Result, Template, Transport,
@@ -24,11 +24,11 @@ use crate::{
 /// or not a handle is kept.
 #[derive(Clone)]
 pub struct JsonRpcPeer {
-    shared: Arc<Shared>,
+    state: Arc<PeerState>,
 }
 
 /// What the handles and the connection's tasks share.
-pub(crate) struct Shared {
+pub(crate) struct PeerState {
     pub(crate) config: Config,
     pub(crate) outbox: Outbox,
     pub(crate) lane: Arc<Lane>,
@@ -42,21 +42,27 @@ pub(crate) struct Shared {
     pub(crate) closed: watch::Sender<Option<Closed>>,
 }
 
-impl Shared {
+impl PeerState {
     pub(crate) fn send_request(
         &self,
         method: &str,
         params: &dyn Payload,
         room: Room,
-        entry: Entry,
+        entry: OpenCall,
     ) -> Result<u64> {
         let reserved = room == Room::Reserved;
         if !reserved && self.jammed.load(Relaxed) {
             return Err(Error::stalled());
         }
-        let write = |id| {
-            self.outbox
-                .push(Message::Request { id, method, params }, room)
+        let write = |id: u64| {
+            self.outbox.push(
+                Message::Request {
+                    id: &Json(id),
+                    method,
+                    params,
+                },
+                room,
+            )
         };
         let limit = self
             .config
@@ -96,7 +102,7 @@ impl JsonRpcPeer {
         config: Config,
         handler: impl FnOnce(&JsonRpcPeer) -> H,
     ) -> Self {
-        let shared = Shared {
+        let state = PeerState {
             outbox: Outbox::new(config.limits.clone()),
             config,
             lane: Arc::new(Lane::new()),
@@ -108,9 +114,9 @@ impl JsonRpcPeer {
             closed: watch::Sender::new(None),
         };
         let peer = Self {
-            shared: Arc::new(shared),
+            state: Arc::new(state),
         };
-        crate::connection::spawn(peer.shared.clone(), transport, Box::new(handler(&peer)));
+        crate::connection::spawn(peer.state.clone(), transport, Box::new(handler(&peer)));
         peer
     }
 
@@ -141,7 +147,7 @@ impl JsonRpcPeer {
         P: Serialize + ?Sized,
         T: DeserializeOwned + Send + 'static,
     {
-        Prepared::new(&self.shared, method, params)
+        Prepared::new(&self.state, method, params)
     }
 
     /// Waits for room in the output queue, then queues a notification.
@@ -154,7 +160,7 @@ impl JsonRpcPeer {
         loop {
             self.room().await?;
             match self
-                .shared
+                .state
                 .send_notification(method, &Json(&params), Room::Ordinary)
             {
                 // A sender on another thread took the room.
@@ -167,7 +173,7 @@ impl JsonRpcPeer {
     /// Queues a notification, or fails with [`Overloaded`](ErrorKind::Overloaded) where
     /// [`notify`](Self::notify) would wait.
     pub fn try_notify<N: Notification>(&self, note: &N) -> Result<()> {
-        self.shared
+        self.state
             .send_notification(N::METHOD, &Json(note), Room::Ordinary)
     }
 
@@ -183,14 +189,14 @@ impl JsonRpcPeer {
     where
         P: Serialize + ?Sized,
     {
-        self.shared
+        self.state
             .send_notification(method, &Json(params), Room::Reserved)
     }
 
     /// Like [`notify_now`](Self::notify_now), with `text` in the template's open place.
     #[doc(hidden)]
     pub fn notify_now_from(&self, template: &Template, text: &str) -> Result<()> {
-        self.shared
+        self.state
             .outbox
             .push(template.fill(text), Room::Reserved)?;
         tracing::trace!(method = template.method, "notification sent");
@@ -204,16 +210,16 @@ impl JsonRpcPeer {
     /// for [`Limits::stall`](crate::Limits::stall). A slow reader alone just makes it wait.
     #[inline]
     pub async fn room(&self) -> Result<()> {
-        if self.shared.outbox.has_room() {
+        if self.state.outbox.has_room() {
             return Ok(());
         }
         // Boxed, to keep the future small for the senders that never wait.
-        Box::pin(self.shared.outbox.room()).await
+        Box::pin(self.state.outbox.room()).await
     }
 
     /// How many requests are unanswered, in both directions together.
     pub fn open_requests(&self) -> usize {
-        self.shared.incoming.len() + self.shared.outgoing.len()
+        self.state.incoming.len() + self.state.outgoing.len()
     }
 
     /// Closes the connection: accepted requests finish, the output is flushed and closed, and
@@ -226,13 +232,13 @@ impl JsonRpcPeer {
 
     /// Starts what [`close`](Self::close) does, without waiting. New calls fail from now on.
     pub fn begin_close(&self) {
-        self.shared.outgoing.close();
-        self.shared.close_requested.notify_one();
+        self.state.outgoing.close();
+        self.state.close_requested.notify_one();
     }
 
     /// Waits until the connection has ended and its output is flushed, and says why it ended.
     pub async fn closed(&self) -> Closed {
-        let mut state = self.shared.closed.subscribe();
+        let mut state = self.state.closed.subscribe();
         let closed = state.wait_for(Option::is_some).await;
         closed
             .ok()
@@ -242,7 +248,7 @@ impl JsonRpcPeer {
 
     /// Whether the connection has ended or is ending, so that a new call would fail.
     pub fn is_closed(&self) -> bool {
-        self.shared.outgoing.is_closed()
+        self.state.outgoing.is_closed()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::incoming::{CancelHook, Ticket};
 use crate::panic::BoxFuture;
-use crate::peer::Shared;
+use crate::peer::PeerState;
 use crate::wire::{Json, Payload};
 
 /// How a request will be answered.
@@ -90,14 +90,14 @@ impl fmt::Debug for Reply {
 /// The duty to answer one request. Dropping it answers -32800 if the request was cancelled, and
 /// -32603 otherwise.
 pub struct Responder {
-    shared: Arc<Shared>,
+    state: Arc<PeerState>,
     ticket: Option<Ticket>,
 }
 
 impl Responder {
-    pub(crate) fn new(shared: Arc<Shared>, ticket: Ticket) -> Self {
+    pub(crate) fn new(state: Arc<PeerState>, ticket: Ticket) -> Self {
         Self {
-            shared,
+            state,
             ticket: Some(ticket),
         }
     }
@@ -112,9 +112,9 @@ impl Responder {
 
     fn finish(&mut self, result: Option<Result<&dyn Payload, &RpcError>>) {
         if let Some(ticket) = self.ticket.take() {
-            self.shared
+            self.state
                 .incoming
-                .answer(&ticket, result, &self.shared.outbox);
+                .answer(&ticket, result, &self.state.outbox);
         }
     }
 }

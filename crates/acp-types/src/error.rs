@@ -1,5 +1,6 @@
 //! The error object of a JSON-RPC response.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
@@ -49,7 +50,12 @@ impl fmt::Display for ErrorCode {
     }
 }
 
+/// How much of the reason in an error's `data` is shown.
+const MAX_REASON_CHARS: usize = 1000;
+
 /// The error of a JSON-RPC response.
+///
+/// Several SDKs say only "Internal error", and put the reason in `data`. `Display` shows that too.
 ///
 /// ```
 /// use acp_types::{ErrorCode, RpcError};
@@ -143,6 +149,24 @@ impl RpcError {
         self.0.data.as_ref()
     }
 
+    /// The message, followed by the reason in `data` if that adds to it.
+    #[doc(hidden)]
+    pub fn reason(&self) -> Cow<'_, str> {
+        let message = self.message();
+        let Some(detail) = self.data().and_then(|data| sentence(data, 3)) else {
+            return message.into();
+        };
+        let end = detail
+            .char_indices()
+            .nth(MAX_REASON_CHARS)
+            .map_or(detail.len(), |(at, _)| at);
+        match (&detail[..end], message.trim_end_matches('.')) {
+            (detail, _) if message.contains(detail) => message.into(),
+            (detail, message) if detail.contains(message) => detail.into(),
+            (detail, message) => format!("{message}: {detail}").into(),
+        }
+    }
+
     /// Fields that JSON-RPC does not define. They are written back.
     pub fn unknown(&self) -> &UnknownFields {
         &self.0.unknown
@@ -153,6 +177,16 @@ impl RpcError {
         Field::new(&["message"]).required(),
         Field::new(&["data"]).lenient(),
     ];
+}
+
+/// The text for a person in an error's `data`, at most `depth` objects down.
+fn sentence(data: &Value, depth: u8) -> Option<&str> {
+    let keys = ["details", "detail", "message", "error", "reason"];
+    let mut places = keys.into_iter().filter_map(|key| data.get(key));
+    match data.as_str() {
+        Some(text) => Some(text.trim()).filter(|text| !text.is_empty()),
+        None => places.find_map(|inner| sentence(inner, depth.checked_sub(1)?)),
+    }
 }
 
 impl Wire for RpcError {
@@ -167,6 +201,7 @@ impl Wire for RpcError {
             input,
             mode,
             Self::FIELDS,
+            Self::FORGIVEN,
             &mut [code, message, data],
             &mut parts.unknown,
         )
@@ -204,7 +239,7 @@ impl fmt::Debug for RpcError {
 
 impl fmt::Display for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (code {})", self.message(), self.code())
+        write!(f, "{} (code {})", self.reason(), self.code())
     }
 }
 

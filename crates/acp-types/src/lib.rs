@@ -25,7 +25,12 @@
 //!   as [`UnknownFields`], [`UnknownValue`] and [`UnknownVariant`], and are written back.
 //! - **Reading is as lenient as the official schema asks.** Most optional fields read as absent
 //!   when they have the wrong shape, and most lists leave out their bad items. `null` reads as an
-//!   empty result. A bad required field, prompt block, permission option or MCP server is an error.
+//!   empty result.
+//! - **A slip whose meaning is plain is forgiven**: a number in quotes, a numeric id, `endTurn` or
+//!   `session_id`, a string or a list in place of a content block, a map in place of `env`, a
+//!   missing empty list or label, a permission's outcome that is not nested, an error with no code.
+//!   An approval, a capability and a command's words are never guessed. Any other bad required
+//!   field, prompt block, permission option or MCP server is an error. Writing is always strict.
 //! - **An error never repeats a value.** `serde_path_to_error` gives its path. Where input had to
 //!   be buffered, the path ends at the buffered object and the message has the rest.
 //! - **One pass** is enough when a union's tag comes first, as it does in what we write. The tag

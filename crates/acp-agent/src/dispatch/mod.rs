@@ -113,6 +113,10 @@ impl Handler for Dispatcher {
         })
     }
 
+    fn is_notification(&self, method: &str) -> bool {
+        method == v1::CancelNotification::METHOD
+    }
+
     fn closing(&mut self) {
         self.table.cancel_all();
     }

@@ -168,6 +168,13 @@ impl Handler for Incoming {
         })
     }
 
+    fn is_notification(&self, method: &str) -> bool {
+        matches!(
+            method,
+            v1::SessionNotification::METHOD | v1::CompleteElicitationNotification::METHOD
+        )
+    }
+
     fn recognize(&mut self, line: &[u8]) -> Option<Work> {
         let update = self.stencil.read(line)?;
         Some(self.update(update, line.len()))

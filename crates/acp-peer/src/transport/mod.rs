@@ -88,6 +88,18 @@ impl Transport {
         )
     }
 
+    /// The two streams, for a program that speaks raw lines. This is for the harness, and no part
+    /// of the API.
+    #[doc(hidden)]
+    pub fn into_io(
+        self,
+    ) -> (
+        Pin<Box<dyn AsyncRead + Send>>,
+        Pin<Box<dyn AsyncWrite + Send>>,
+    ) {
+        (self.input, self.output)
+    }
+
     /// Shows `observer` each line, without its line end, before it is handled or written.
     ///
     /// It runs on the reader and the writer, so it must not block. Lines hold conversation text

@@ -17,6 +17,12 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     } else {
         mend_surrogates(json)
     };
+    // JSON-RPC also has params by position, and some libraries know no other kind.
+    if json.starts_with("[{")
+        && let Ok([value]) = serde_json::from_str::<[T; 1]>(&json)
+    {
+        return Ok(value);
+    }
     serde_json::from_str(&json).map_err(|error| {
         let mut parser = serde_json::Deserializer::from_str(&json);
         let traced = serde_path_to_error::deserialize::<_, T>(&mut parser).err();

@@ -24,7 +24,7 @@ impl<T: Serialize> Payload for Json<T> {
 
 pub(crate) enum Message<'a> {
     Request {
-        id: u64,
+        id: &'a dyn Payload,
         method: &'a str,
         params: &'a dyn Payload,
     },
@@ -50,7 +50,7 @@ impl Message<'_> {
     pub(crate) fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
         match *self {
             Self::Request { id, method, params } => {
-                member(out, br#"{"jsonrpc":"2.0","id":"#, &Json(id))?;
+                member(out, br#"{"jsonrpc":"2.0","id":"#, id)?;
                 member(out, br#","method":"#, &Json(method))?;
                 object(out, br#","params":"#, params)?;
             }

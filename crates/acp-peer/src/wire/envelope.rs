@@ -25,6 +25,12 @@ pub(crate) enum Envelope<'a> {
         id: &'a str,
         result: Result<&'a str, &'a str>,
     },
+    /// A request or a notification but for its `jsonrpc`, or else a line of a log.
+    Unversioned {
+        id: Option<&'a str>,
+        method: Cow<'a, str>,
+        params: &'a str,
+    },
     /// An id with no method, result or error.
     Bare { id: &'a str },
     /// JSON that is no message. `id` is there if it was meant as a request.
@@ -41,6 +47,19 @@ impl<'a> Envelope<'a> {
     pub(crate) fn parse_versioned(line: &'a [u8]) -> Option<Self> {
         Self::parse_with_version(line)
             .and_then(|(envelope, versioned)| versioned.then_some(envelope))
+    }
+
+    /// Takes an unversioned call for a proper one.
+    pub(crate) fn versioned(self) -> Self {
+        match self {
+            Self::Unversioned {
+                id: Some(id),
+                method,
+                params,
+            } => Self::Request { id, method, params },
+            Self::Unversioned { method, params, .. } => Self::Notification { method, params },
+            other => other,
+        }
     }
 
     fn parse_with_version(line: &'a [u8]) -> Option<(Self, bool)> {
@@ -68,6 +87,9 @@ impl<'a> Envelope<'a> {
         let envelope = match (method.map(string), id) {
             (Some(Some(method)), Some(id)) if versioned => Self::Request { id, method, params },
             (Some(Some(method)), None) if versioned => Self::Notification { method, params },
+            (Some(Some(method)), id) if version.is_none() => {
+                Self::Unversioned { id, method, params }
+            }
             (Some(_), id) => Self::Invalid { id },
             // A response is taken even without its version: refusing it would hang the call.
             (None, id) => match (id, error, result) {
@@ -92,10 +114,21 @@ impl<'a> Envelope<'a> {
     }
 }
 
+/// A line without its byte order mark and white space.
+pub(crate) fn bare(line: &[u8]) -> &[u8] {
+    let mark = "\u{feff}".as_bytes();
+    line.strip_prefix(mark).unwrap_or(line).trim_ascii()
+}
+
+/// The second spelling is LSP's, and that of ACP's first draft.
+pub(crate) fn is_cancel_request(method: &str) -> bool {
+    method == super::CANCEL_REQUEST || method == "$/cancelRequest"
+}
+
 /// The id that the params of a `$/cancel_request` name.
 pub(crate) fn cancelled_id(params: &str) -> Option<&str> {
-    let [id] = members(params, ["requestId"])?;
-    id
+    let [id, older] = members(params, ["requestId", "id"])?;
+    id.or(older)
 }
 
 /// One spelling for ids that differ only in their escapes.
@@ -123,7 +156,10 @@ fn string(json: &str) -> Option<Cow<'_, str>> {
 
 /// The JSON text of the named members of an object. Any depth of nesting is skipped without
 /// recursion, so a request that is too deep to decode can still be answered.
-fn members<'a, const N: usize>(json: &'a str, names: [&str; N]) -> Option<[Option<&'a str>; N]> {
+pub(crate) fn members<'a, const N: usize>(
+    json: &'a str,
+    names: [&str; N],
+) -> Option<[Option<&'a str>; N]> {
     let mut parser = serde_json::Deserializer::from_str(json);
     let found = parser.deserialize_map(Members(&names)).ok()?;
     parser.end().ok().map(|()| found)

@@ -1,5 +1,6 @@
 //! Bytes to messages and back. Nothing here does I/O or keeps the state of a connection.
 
+mod cost;
 mod decode;
 mod encode;
 mod envelope;
@@ -8,9 +9,12 @@ mod framing;
 mod long;
 mod outline;
 
+pub(crate) use cost::Cost;
 pub(crate) use decode::decode;
 pub(crate) use encode::{Json, Message, Payload};
-pub(crate) use envelope::{Envelope, cancelled_id, canonical_id, own_id};
+pub(crate) use envelope::{
+    Envelope, bare, cancelled_id, canonical_id, is_cancel_request, members, own_id,
+};
 pub(crate) use framing::{Frame, Framer, release_spare};
 pub(crate) use long::split_at_params;
 pub(crate) use outline::Outline;

@@ -5,7 +5,7 @@ const MAX_OUTLINE: usize = 8 * MAX_STRING;
 
 /// The top level of the first JSON object in a line, with every nested value emptied and every
 /// long string replaced by `null`. It is built a piece at a time, in constant memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Outline {
     text: Vec<u8>,
     depth: usize,
@@ -24,6 +24,29 @@ impl Outline {
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.text
+    }
+
+    /// The outline as if the line ended here, with whatever is open closed.
+    pub(crate) fn so_far(&self) -> Self {
+        let mut outline = self.clone();
+        let text = &mut outline.text;
+        match (self.depth, self.string) {
+            (1, Some(start)) => {
+                text.truncate(start);
+                text.extend_from_slice(b"null}");
+            }
+            (2.., _) if text.ends_with(b"[") => text.extend_from_slice(b"]}"),
+            (2.., _) => text.extend_from_slice(b"}}"),
+            _ => {}
+        }
+        outline
+    }
+
+    /// Whether it has a result or an error, with or without an id.
+    pub(crate) fn is_response(&self) -> bool {
+        let text = str::from_utf8(&self.text).unwrap_or_default();
+        let found = super::members(text, ["method", "result", "error"]);
+        found.is_some_and(|[method, result, error]| method.is_none() && result.or(error).is_some())
     }
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) {

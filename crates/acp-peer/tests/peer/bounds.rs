@@ -295,3 +295,74 @@ async fn a_refusal_keeps_its_code_under_a_limit_shorter_than_itself() {
     raw.send(json!({"id": 1, "method": "unit"})).await;
     assert_eq!(raw.receive().await["error"]["code"], -32600);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_never_ends_fails_its_call_as_the_limit_is_passed() {
+    for start in [
+        r#"{"jsonrpc":"2.0","id":0,"result":{"text":""#,
+        r#"{"id":0,"result":""#,
+        r#"{"jsonrpc":"2.0","id":0,"error":["#,
+        r#"{"jsonrpc":"2.0","result":{"text":""#,
+    ] {
+        let (peer, _journal, mut raw) = connect(limited(|limits| limits.line_bytes = 1000));
+        let (call, began) = (peer.request(text("?")), Instant::now());
+        raw.write(start.to_owned() + &"1".repeat(2000)).await;
+        assert_eq!(outcome(call).await, "TooLarge", "{start}");
+        assert!(began.elapsed() < SECOND, "{start}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_line_that_never_ends_fails_the_calls_behind_it() {
+    let (peer, _journal, mut raw) = connect(limited(|limits| limits.line_bytes = 1000));
+    let began = Instant::now();
+    raw.write(r#"{"method":"log","params":""#.to_owned() + &"x".repeat(2000))
+        .await;
+    for round in 1..=2 {
+        assert_eq!(outcome(peer.request(text("?"))).await, "TooLarge");
+        assert_eq!(began.elapsed().as_secs(), 30 * round);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_would_cost_too_much_is_refused_and_text_of_its_length_is_not() {
+    let config = limited(|limits| limits.decoded_bytes = 1 << 20).noise(acp_peer::Noise::Skip);
+    for item in [r#"{"":0},"#, "[[0]],", "0,", r#""","#] {
+        let (peer, journal, mut raw) = connect(config.clone());
+        let heavy = format!("[{}0]", item.repeat(20_000));
+        let payload = format!(r#"{{"text":"a\\","_meta":{heavy}}}"#);
+        for (noise, id) in [("", 1), ("\"", 2)] {
+            raw.write(format!("{noise}{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"any\",\"params\":{payload}}}\n")).await;
+        }
+        raw.write(format!(
+            "{{\"jsonrpc\":\"2.0\",\"method\":\"log\",\"params\":{payload}}}\n"
+        ))
+        .await;
+        raw.notify("log", &payload).await;
+        assert_eq!(
+            raw.errors().await,
+            json!([[1, -32600], [2, -32600]]),
+            "{item}"
+        );
+        assert_eq!(
+            journal.entries(),
+            ["skipped ", "skipped \\\"", "skipped ", "skipped ", &payload]
+        );
+
+        let call = peer.request(text("?"));
+        raw.write(format!(
+            "{{\"jsonrpc\":\"2.0\",\"id\":0,\"result\":{payload}}}\n"
+        ))
+        .await;
+        assert_eq!(outcome(call).await, "TooLarge");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn queues_count_what_a_message_takes_once_decoded() {
+    let (_peer, _journal, mut raw) = connect(limited(|limits| limits.open_request_bytes = 100_000));
+    raw.send(json!({"id": 1, "method": "held", "params": vec![json!({"": 0}); 1000]}))
+        .await;
+    raw.send(json!({"id": 2, "method": "held"})).await;
+    assert_eq!(raw.errors().await, json!([[2, -32800]]));
+}

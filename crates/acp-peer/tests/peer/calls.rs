@@ -104,9 +104,9 @@ async fn an_odd_response_still_ends_its_call() {
         (br#""id":"0","result":{"text":"a"}"#, "a"),
         (br#""id":0.0,"result":{"text":"a"}"#, "a"),
         (br#""id":0,"result":{"text":5}"#, "Decode"),
-        (br#""id":0,"error":"boom""#, "Decode"),
+        (br#""id":0,"error":"boom""#, "Remote"),
         (br#""id":0"#, "Decode"),
-        (b"\"id\":0,\"result\":{\"text\":\"caf\xe9\"}", "Decode"),
+        (b"\"id\":0,\"result\":{\"text\":\"caf\xe9\"}", "caf\u{fffd}"),
     ];
     for (members, expected) in cases {
         let (peer, _journal, mut raw) = connect(Config::new());

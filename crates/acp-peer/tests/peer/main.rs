@@ -6,5 +6,6 @@ mod calls;
 mod closing;
 mod mess;
 mod order;
+mod relay;
 mod rig;
 mod transports;

@@ -154,8 +154,10 @@ async fn a_client_takes_a_message_that_noise_was_glued_to() {
 async fn a_request_with_a_broken_payload_is_refused_under_its_id() {
     for noise in [Noise::Answer, Noise::Skip] {
         let (_peer, _journal, mut raw) = connect(Config::new().noise(noise));
-        raw.write(b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"any\",\"params\":[\"\xe9\"]}\n")
-            .await;
+        raw.write(
+            b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"fs/write\",\"params\":[\"\xe9\"]}\n",
+        )
+        .await;
         assert_eq!(raw.errors().await, json!([[1, -32700]]));
     }
 }
@@ -194,4 +196,48 @@ async fn a_long_request_is_answered_as_a_short_one_is_in_any_layout() {
         assert!(answers[0].contains(r#""id":1"#), "{layout}");
         assert_eq!(answers[0], answers[1], "{layout}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_byte_that_is_not_utf8_reads_as_the_replacement_character() {
+    let (_peer, journal, mut raw) = connect(Config::new());
+    raw.write(b"{\"jsonrpc\":\"2.0\",\"method\":\"log\",\"params\":{\"text\":\"a\xffb\"}}\n")
+        .await;
+    assert!(raw.rest().await.is_empty());
+    assert_eq!(journal.entries(), ["a\u{fffd}b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_known_notification_is_taken_in_any_envelope() {
+    let (_peer, journal, mut raw) = connect(Config::new());
+    raw.send(json!({"id": 1, "method": "log", "params": {"text": "a"}}))
+        .await;
+    raw.send(json!({"id": null, "method": "log", "params": {"text": "b"}}))
+        .await;
+    raw.send(json!({"method": "log", "params": [{"text": "c"}]}))
+        .await;
+    raw.write("{\"method\":\"log\",\"params\":{\"text\":\"d\"}}\n")
+        .await;
+    assert_eq!(
+        raw.rest().await,
+        [json!({"jsonrpc": "2.0", "id": 1, "result": {}})]
+    );
+    assert_eq!(journal.entries(), ["a", "b", "c", "d"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_is_also_cancelled_in_the_older_spelling() {
+    let (_peer, _journal, mut raw) = connect(Config::new());
+    raw.send(json!({"id": 1, "method": "held"})).await;
+    raw.send(json!({"method": "$/cancelRequest", "params": {"id": 1}}))
+        .await;
+    assert_eq!(raw.errors().await, json!([[1, -32800]]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_answers_a_request_that_lacks_its_version() {
+    let (_peer, _journal, mut raw) = connect(Config::new().noise(Noise::Skip));
+    raw.write("{\"id\":1,\"method\":\"fs/unknown\"}\n{\"id\":2,\"method\":\"GET\"}\n")
+        .await;
+    assert_eq!(raw.errors().await, json!([[1, -32601]]));
 }

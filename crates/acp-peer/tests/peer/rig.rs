@@ -157,6 +157,10 @@ impl Handler for Script {
             .add(format!("skipped {}", line.line().escape_ascii()));
     }
 
+    fn is_notification(&self, method: &str) -> bool {
+        method == "log"
+    }
+
     fn closing(&mut self) {
         self.journal.add("closing");
     }
@@ -185,16 +189,19 @@ pub(crate) fn start(transport: Transport, config: Config) -> (JsonRpcPeer, Journ
 
 /// A peer, and the raw other end of its connection.
 pub(crate) fn connect(config: Config) -> (JsonRpcPeer, Journal, Raw) {
+    let (transport, raw) = raw_end();
+    let (peer, journal) = start(transport, config);
+    (peer, journal, raw)
+}
+
+/// A transport, and its raw other end.
+pub(crate) fn raw_end() -> (Transport, Raw) {
     let (input, peer_output) = tokio::io::duplex(4096);
     let (output, peer_input) = tokio::io::duplex(4096);
-    let (peer, journal) = start(Transport::io(peer_input, peer_output), config);
+    let input = BufReader::new(input);
     (
-        peer,
-        journal,
-        Raw {
-            input: BufReader::new(input),
-            output,
-        },
+        Transport::io(peer_input, peer_output),
+        Raw { input, output },
     )
 }
 

@@ -226,7 +226,9 @@ impl Wire for SessionConfigSelectOptions {
 
     fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
         let items: Vec<Value> = input.parse()?;
-        let grouped = items.iter().any(|item| !item["value"].is_string());
+        let grouped = items
+            .iter()
+            .any(|item| !item["value"].is_string() && item.get("options").is_some());
         feed(Value::Array(items), &mut |input| {
             *self = match grouped {
                 true => Self::Grouped(input.parse()?),
@@ -297,7 +299,7 @@ impl Wire for SessionConfigOptionValue {
             let value = fields
                 .remove("value")
                 .ok_or_else(|| Fault::missing("value"))?;
-            let boolean = type_of(fields) == Some("boolean");
+            let boolean = type_of(fields).map_or(value.is_boolean(), |kind| kind == "boolean");
             if boolean {
                 fields.remove("type");
             }

@@ -90,6 +90,22 @@ impl SessionUpdate {
     }
 }
 
+impl ContentChunk {
+    /// Takes out the blocks that came in one list with the text. This is for `acp-client`, which
+    /// delivers them as further chunks, and no part of the API.
+    #[doc(hidden)]
+    pub fn take_attached(&mut self) -> Vec<ContentBlock> {
+        let ContentBlock::Text(text) = &mut self.content else {
+            return Vec::new();
+        };
+        let blocks = (text.meta.as_mut()).and_then(|meta| meta.remove(super::slips::ATTACHED));
+        text.meta
+            .take_if(|meta| blocks.is_some() && meta.is_empty());
+        let blocks = blocks.and_then(|blocks| serde_json::from_value(blocks).ok());
+        blocks.unwrap_or_default()
+    }
+}
+
 string_enum! {
     /// How loudly to show a notice.
     pub enum NoticeSeverity {

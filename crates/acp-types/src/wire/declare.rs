@@ -19,9 +19,21 @@ macro_rules! serde_by_wire {
     };
 }
 
-/// Gives a newtype the JSON form of what it wraps.
+/// The slips that `v1/slips.rs` lists for a type, or none.
+macro_rules! forgiven {
+    ($name:ident) => {{
+        #[allow(unused_imports, reason = "a type's own constant takes precedence")]
+        use $crate::wire::NoSlips as _;
+        $name::FORGIVEN
+    }};
+}
+
+/// Gives a newtype the JSON form of what it wraps, or reads that with a function of its own.
 macro_rules! transparent {
     ($name:ident) => {
+        transparent!($name, $crate::wire::Input::parse);
+    };
+    ($name:ident, $read:path) => {
         impl $crate::wire::Wire for $name {
             fn blank() -> Self {
                 Self($crate::wire::Wire::blank())
@@ -30,9 +42,10 @@ macro_rules! transparent {
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,
-                mode: $crate::wire::Mode,
+                _: $crate::wire::Mode,
             ) -> $crate::wire::Outcome {
-                $crate::wire::Wire::read(&mut self.0, input, mode)
+                self.0 = $read(input)?;
+                Ok(())
             }
 
             fn view(&self) -> $crate::wire::View<'_> {
@@ -77,7 +90,7 @@ macro_rules! id {
         }
 
         like_str!($name);
-        transparent!($name);
+        transparent!($name, $crate::wire::id_text);
         schema!($name, [$($doc)*], same_as(String));
     )*};
 }
@@ -174,6 +187,11 @@ macro_rules! string_enum {
                     return Err(input.mismatch("a string"));
                 };
                 *self = Self::from(&*text);
+                if let Self::Unknown(_) = self
+                    && let Some(word) = $crate::wire::respelled(&text, &mut [$($text),*].into_iter())
+                {
+                    *self = Self::from(word);
+                }
                 Ok(())
             }
 
@@ -229,6 +247,8 @@ macro_rules! tagged_union {
         }
 
         impl $crate::wire::Wire for $name {
+            const SLIPS: &[$crate::wire::Slip] = forgiven!($name);
+
             fn blank() -> Self {
                 Self::Unknown($crate::wire::Wire::blank())
             }
@@ -239,7 +259,8 @@ macro_rules! tagged_union {
                 mode: $crate::wire::Mode,
             ) -> $crate::wire::Outcome {
                 use $crate::wire::{Slot, Tag, Wire};
-                $crate::wire::read_union(input, $key, Self::VARIANTS, &mut |tag, rest| {
+                let (key, variants, slips) = ($key, Self::VARIANTS, Self::SLIPS);
+                $crate::wire::Union { key, variants, slips }.read(input, &mut |tag, rest| {
                     *self = match tag {
                         $(Tag::Known($tag) => Self::$variant(Wire::blank()),)*
                         other => Self::Unknown($crate::UnknownVariant::new(other)),

@@ -95,6 +95,8 @@ macro_rules! default_unless_required {
 macro_rules! object_traits {
     ($name:ident $($field:ident)*) => {
         impl $crate::wire::Wire for $name {
+            const SLIPS: &[$crate::wire::Slip] = forgiven!($name);
+
             fn blank() -> Self {
                 Self {
                     $($field: $crate::wire::Wire::blank(),)*
@@ -108,7 +110,9 @@ macro_rules! object_traits {
                 mode: $crate::wire::Mode,
             ) -> $crate::wire::Outcome {
                 let Self { $($field,)* unknown } = self;
-                $crate::wire::read_object(input, mode, Self::FIELDS, &mut [$($field),*], unknown)
+                $crate::wire::read_object(
+                    input, mode, Self::FIELDS, Self::SLIPS, &mut [$($field),*], unknown,
+                )
             }
 
             fn view(&self) -> $crate::wire::View<'_> {

@@ -20,6 +20,7 @@ mod object;
 #[cfg(feature = "schemars")]
 pub(crate) mod schema;
 mod ser;
+mod slip;
 mod standard;
 mod union;
 
@@ -28,7 +29,9 @@ pub(crate) use de::deserialize;
 pub(crate) use input::{Entries, Fault, Input, Items, Outcome, Take};
 pub(crate) use object::{Field, debug_object, read_object, write_object};
 pub(crate) use ser::{Entry, List, Object, View};
-pub(crate) use union::{Tag, Variant, read_union, type_of};
+pub(crate) use slip::{NoSlips, Slip, respelled};
+pub(crate) use standard::id_text;
+pub(crate) use union::{Tag, Union, Variant, type_of};
 
 /// What happens to a value that does not fit its field.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +46,9 @@ pub(crate) enum Mode {
 
 /// A type with a JSON form.
 pub(crate) trait Wire: Sized {
+    /// What a list of this type needs to know of its slips.
+    const SLIPS: &[Slip] = &[];
+
     /// The value of an absent field, and the one that reading starts from.
     fn blank() -> Self;
 
@@ -56,6 +62,8 @@ pub(crate) trait Wire: Sized {
 pub(crate) trait Slot {
     fn fill(&mut self, input: Input<'_>, mode: Mode) -> Outcome;
     fn reset(&mut self);
+    /// The string that has been read, if it is one.
+    fn text(&self) -> Option<&str>;
 }
 
 impl<T: Wire> Slot for T {
@@ -65,5 +73,12 @@ impl<T: Wire> Slot for T {
 
     fn reset(&mut self) {
         *self = T::blank();
+    }
+
+    fn text(&self) -> Option<&str> {
+        match self.view() {
+            View::Text(text) => Some(text),
+            _ => None,
+        }
     }
 }

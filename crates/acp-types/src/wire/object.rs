@@ -2,10 +2,11 @@
 
 use std::{fmt, mem};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::buffered::{HeldEntries, next_value};
-use super::{Entries, Entry, Fault, Input, Mode, Outcome, Slot, View};
+use super::buffered::{HeldEntries, collect, next_value};
+use super::slip::{self, same_letters};
+use super::{Entries, Entry, Fault, Input, Mode, Outcome, Slip, Slot, View, feed};
 use crate::UnknownFields;
 
 /// One row of the table. The methods are the flags that a declaration puts in brackets.
@@ -77,65 +78,170 @@ pub(crate) fn read_object(
     input: Input<'_>,
     mode: Mode,
     fields: &[Field],
+    slips: &[Slip],
     slots: &mut [&mut dyn Slot],
     unknown: &mut UnknownFields,
 ) -> Outcome {
+    let mut reading = Reading {
+        fields,
+        slips,
+        slots,
+        unknown,
+        seen: 0,
+    };
     match input {
-        Input::Object(entries) => read_entries(entries, fields, slots, unknown),
+        Input::Object(entries) => reading.read(entries),
         Input::Shared(rest) => {
-            let mut entries = HeldEntries::new(mem::take(rest));
-            read_entries(&mut entries, fields, slots, unknown)?;
+            reading.read(&mut HeldEntries::new(mem::take(rest)))?;
             *rest = mem::take(unknown).into();
             Ok(())
         }
         Input::Null if mode == Mode::NullIsEmpty && !fields.iter().any(|field| field.required) => {
             Ok(())
         }
-        other => Err(other.mismatch("an object")),
+        other => slip::as_object(other, slips, &mut |input| match input {
+            Input::Object(entries) => reading.read(entries),
+            other => Err(other.mismatch("an object")),
+        }),
     }
 }
 
-fn read_entries(
-    entries: &mut dyn Entries,
-    fields: &[Field],
-    slots: &mut [&mut dyn Slot],
-    unknown: &mut UnknownFields,
-) -> Outcome {
-    let mut seen = 0u32;
-    while let Some(key) = entries.key()? {
-        let Some(index) = fields.iter().position(|f| f.key == key && !f.inline) else {
-            let key = key.to_owned();
-            unknown.insert(key, next_value(entries)?);
-            continue;
-        };
+/// One object on its way into its struct.
+struct Reading<'a, 'b> {
+    fields: &'a [Field],
+    slips: &'a [Slip],
+    slots: &'a mut [&'b mut dyn Slot],
+    unknown: &'a mut UnknownFields,
+    /// A bit for each field that has had a value.
+    seen: u32,
+}
+
+impl Reading<'_, '_> {
+    fn read(&mut self, entries: &mut dyn Entries) -> Outcome {
+        let fields = self.fields;
+        while let Some(key) = entries.key()? {
+            match fields.iter().position(|f| f.key == key && !f.inline) {
+                Some(index) => self.read_field(index, entries)?,
+                None => {
+                    let key = key.to_owned();
+                    self.unknown.insert(key, next_value(entries)?);
+                }
+            }
+        }
+        let mut snake_case = false;
+        for (index, field) in fields.iter().enumerate() {
+            if field.inline {
+                read_inline(field, self.slots[index], self.unknown)?;
+            } else if !self.has(index) && (field.required || !self.unknown.is_empty()) {
+                self.supply(index, &mut snake_case)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has(&self, index: usize) -> bool {
+        self.seen & (1 << index) != 0
+    }
+
+    fn read_field(&mut self, index: usize, entries: &mut dyn Entries) -> Outcome {
         // Of a repeated key the last counts, as in JavaScript.
-        if seen & (1 << index) != 0 {
-            slots[index].reset();
+        if self.has(index) {
+            self.slots[index].reset();
         }
-        seen |= 1 << index;
-        read_field(entries, fields[index].mode, slots[index])?;
-    }
-    for (index, field) in fields.iter().enumerate() {
-        if field.inline {
-            read_inline(field, slots[index], unknown)?;
-        } else if field.required && seen & (1 << index) == 0 {
-            return Err(Fault::missing(field.key));
+        self.seen |= 1 << index;
+        let lenient = self.fields[index].mode == Mode::Lenient;
+        let outcome = entries.value(lenient, &mut |input| self.fill(index, input));
+        if lenient && matches!(outcome, Err(Fault::Mismatch(_))) {
+            self.slots[index].reset();
+            return Ok(());
         }
+        outcome
     }
-    Ok(())
-}
 
-fn read_field(entries: &mut dyn Entries, mode: Mode, slot: &mut dyn Slot) -> Outcome {
-    let lenient = mode == Mode::Lenient;
-    let outcome = entries.value(lenient, &mut |input| match input {
-        Input::Null if mode == Mode::NullIsEmpty => Ok(()),
-        input => slot.fill(input, mode),
-    });
-    if lenient && matches!(outcome, Err(Fault::Mismatch(_))) {
-        slot.reset();
-        return Ok(());
+    fn fill(&mut self, index: usize, input: Input<'_>) -> Outcome {
+        let Field {
+            key,
+            mode,
+            required,
+            ..
+        } = self.fields[index];
+        let slot = &mut *self.slots[index];
+        if matches!(input, Input::Null) && mode == Mode::NullIsEmpty {
+            return Ok(());
+        }
+        let needs_value = required && mode == Mode::Strict;
+        for slip in self.slips {
+            match (slip, &input) {
+                (slip, Input::Null) if needs_value && slip.supplies() == Some(key) => {
+                    self.seen &= !(1 << index);
+                    return Ok(());
+                }
+                // The flattened object's tag has the same key as the object.
+                (Slip::Flat(outer, tag), Input::Text(text)) if *outer == key && *tag == key => {
+                    self.unknown.insert(key, &**text);
+                    self.seen &= !(1 << index);
+                    return Ok(());
+                }
+                (_, Input::Null) => {}
+                (Slip::Reshaped(which, reshape), _) if *which == key => {
+                    return feed(reshape(collect(input)?), &mut |input| {
+                        slot.fill(input, mode)
+                    });
+                }
+                _ => {}
+            }
+        }
+        slot.fill(input, mode)
     }
-    outcome
+
+    /// Looks for a field's value elsewhere. An optional key is looked for in snake case only once
+    /// a required one was found so, since it might be a field of a draft.
+    #[cold]
+    fn supply(&mut self, index: usize, snake_case: &mut bool) -> Outcome {
+        let Field {
+            name,
+            key,
+            required,
+            ..
+        } = self.fields[index];
+        let respelled = (required || *snake_case) && name.contains('_') && same_letters(name, key);
+        let value = respelled.then(|| self.unknown.remove(name)).flatten();
+        *snake_case |= value.is_some();
+        let mut slips = self
+            .slips
+            .iter()
+            .filter(|slip| slip.supplies() == Some(key));
+        if let Some(value) = value.or_else(|| slips.find_map(|slip| self.find(slip))) {
+            let mut entry = HeldEntries::new(Map::from_iter([(key.to_owned(), value)]));
+            entry.key()?;
+            self.read_field(index, &mut entry)?;
+        }
+        match required && !self.has(index) {
+            true => Err(Fault::missing(key)),
+            false => Ok(()),
+        }
+    }
+
+    fn find(&mut self, slip: &Slip) -> Option<Value> {
+        match *slip {
+            Slip::From(_, other) => match self.fields.iter().position(|f| f.key == other) {
+                Some(index) if self.has(index) => self.slots[index].text().map(Value::from),
+                _ => self.unknown.remove(other),
+            },
+            Slip::Assumed(_, json) => serde_json::from_str(json).ok(),
+            Slip::Derived(_, derive) => {
+                let mut rest = mem::take(self.unknown).into();
+                let value = derive(&mut rest);
+                *self.unknown = rest.into();
+                value
+            }
+            Slip::Flat(_, sign) => {
+                self.unknown.get(sign).filter(|sign| !sign.is_null())?;
+                Some(Value::Object(mem::take(self.unknown).into()))
+            }
+            _ => None,
+        }
+    }
 }
 
 fn read_inline(field: &Field, slot: &mut dyn Slot, unknown: &mut UnknownFields) -> Outcome {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use super::buffered::{collect, collect_object};
-use super::{Entry, Fault, Input, List, Mode, Object, Outcome, View, Wire};
+use super::{Entry, Fault, Input, List, Mode, Object, Outcome, View, Wire, slip};
 
 /// Implements [`Wire`] from a function that reads the whole value and one that shows it.
 macro_rules! leaf {
@@ -31,7 +31,6 @@ macro_rules! leaf {
 }
 
 leaf! {
-    bool: boolean, |value| View::Bool(*value);
     u16: integer, |value| View::Unsigned((*value).into());
     u32: integer, |value| View::Unsigned((*value).into());
     u64: integer, |value| View::Unsigned(*value);
@@ -39,24 +38,45 @@ leaf! {
     i64: integer, |value| View::Signed(*value);
     f64: float, |value| View::Float(*value);
     String: text, |value| View::Text(value);
-    Arc<str>: text, |value| View::Text(value);
+    Arc<str>: id_text, |value| View::Text(value);
     PathBuf: |input| text::<String>(input).map(PathBuf::from), |value| View::Path(value);
     Value: collect, |value| View::Json(value);
     Map<String, Value>: collect_object, |value| View::Map(value);
 }
 
-fn boolean(input: Input<'_>) -> Outcome<bool> {
+impl Wire for bool {
+    fn blank() -> Self {
+        false
+    }
+
+    /// Capabilities are lenient fields, and one that is garbled has to read as off.
+    fn read(&mut self, input: Input<'_>, mode: Mode) -> Outcome {
+        let value = match &input {
+            Input::Bool(value) => Some(*value),
+            Input::Text(word) if mode == Mode::Strict => word.parse().ok(),
+            _ => None,
+        };
+        *self = value.ok_or_else(|| input.mismatch("a boolean"))?;
+        Ok(())
+    }
+
+    fn view(&self) -> View<'_> {
+        View::Bool(*self)
+    }
+}
+
+/// A number, also in quotes.
+fn number(input: &Input<'_>) -> Option<Number> {
     match input {
-        Input::Bool(value) => Ok(value),
-        other => Err(other.mismatch("a boolean")),
+        Input::Number(number) => Some(number.clone()),
+        Input::Text(digits) => digits.parse().ok(),
+        _ => None,
     }
 }
 
 /// JSON Schema counts `3.0` as an integer.
 fn integer<T: TryFrom<i128>>(input: Input<'_>) -> Outcome<T> {
-    let Input::Number(number) = &input else {
-        return Err(input.mismatch("an integer"));
-    };
+    let number = number(&input).ok_or_else(|| input.mismatch("an integer"))?;
     let whole_float = || Some(number.as_f64().filter(|n| n.fract() == 0.0)? as i128);
     let whole = number.as_i128().or_else(whole_float);
     whole.and_then(|n| n.try_into().ok()).ok_or_else(|| {
@@ -66,11 +86,16 @@ fn integer<T: TryFrom<i128>>(input: Input<'_>) -> Outcome<T> {
 }
 
 fn float(input: Input<'_>) -> Outcome<f64> {
-    let value = match &input {
-        Input::Number(number) => number.as_f64(),
-        _ => None,
-    };
+    let value = number(&input).and_then(|number| number.as_f64());
     value.ok_or_else(|| input.mismatch("a number"))
+}
+
+/// An id, also from a peer that counts them.
+pub(crate) fn id_text(input: Input<'_>) -> Outcome<Arc<str>> {
+    match input {
+        Input::Number(count) if count.as_i128().is_some() => Ok(count.to_string().into()),
+        other => text(other),
+    }
 }
 
 fn text<T: for<'a> From<std::borrow::Cow<'a, str>>>(input: Input<'_>) -> Outcome<T> {
@@ -121,7 +146,7 @@ impl<T: Wire> Wire for Vec<T> {
 
     fn read(&mut self, input: Input<'_>, mode: Mode) -> Outcome {
         let Input::List(items) = input else {
-            return Err(input.mismatch("an array"));
+            return slip::as_list(input, T::SLIPS, &mut |list| self.read(list, Mode::Strict));
         };
         let lenient = mode == Mode::Lenient;
         let push = &mut |input: Input<'_>| input.parse().map(|item| self.push(item));

@@ -24,18 +24,15 @@ fn an_error_has_its_path_and_not_the_value() {
             "prompt[0]: expected a string, found a number in `text`",
         ),
         (r#"{"type":"text"}"#, "prompt[0]: missing field `text`"),
-        (r#"{"text":"s3cret"}"#, "prompt[0]: missing field `type`"),
-        (
-            r#""s3cret""#,
-            "prompt[0]: expected an object, found a string",
-        ),
+        (r#"{"x":"s3cret"}"#, "prompt[0]: missing field `type`"),
+        ("42", "prompt[0]: expected an object, found a number"),
     ] {
         assert_eq!(failure::<PromptRequest>(&prompt(block)), expected);
     }
-    let server = r#"{"name":"n","command":"/c","args":[],"env":[{"name":"K","value":1}]}"#;
+    let server = r#"{"name":"n","command":"/c","args":[],"env":[{"name":"K","value":[]}]}"#;
     assert_eq!(
         failure::<NewSessionRequest>(&format!(r#"{{"cwd":"/","mcpServers":[{server}]}}"#)),
-        "mcpServers[0]: expected a string, found a number in `env[0].value`"
+        "mcpServers[0]: expected a string, found an array in `env[0].value`"
     );
 }
 

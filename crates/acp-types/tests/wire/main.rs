@@ -4,6 +4,7 @@
 mod building;
 mod errors;
 mod lenient;
+mod slips;
 mod unknown;
 
 use std::fmt::Debug;
