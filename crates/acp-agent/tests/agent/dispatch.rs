@@ -110,7 +110,7 @@ async fn each_registration_advertises_one_capability() {
 async fn a_method_that_was_not_registered_is_not_found() {
     let (mut wire, session) = Wire::open(echo().server()).await;
     let methods = "authenticate logout session/load session/resume session/list session/close \
-                   session/delete session/cancel fs/read_text_file _mine";
+                   session/delete session/update fs/read_text_file _mine";
     for method in methods.split(' ') {
         assert_eq!(
             wire.code(method, reopen(&session)).await,
