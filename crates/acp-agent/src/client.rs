@@ -1,43 +1,55 @@
 //! The handle to the client at the other end.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use acp_peer::JsonRpcPeer;
-use acp_types::{Notification, Request, v1};
+use acp_peer::{Call, JsonRpcPeer};
+use acp_types::{Notification, Request, RpcError, sharing, v1};
 use tokio::runtime::Handle;
 
-use crate::routes::Routes;
-use crate::table::Table;
-use crate::{Error, Result};
+use crate::journal::Pending;
+use crate::method::is_stable;
+use crate::session::{LinkId, Recipient};
+use crate::table::{State, Table};
+use crate::{Error, ErrorKind, OptionChange, Result};
 
 /// The client, as it introduced itself, and the way to its extension methods. Cheap to clone.
 #[derive(Clone)]
-pub struct ClientConnection(Arc<Shared>);
+pub struct ClientConnection(Arc<Introduced>);
 
-struct Shared {
-    peer: JsonRpcPeer,
-    routes: Arc<Routes>,
-    table: Arc<Table>,
+/// A connection, before and after `initialize`.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub(crate) id: LinkId,
+    pub(crate) peer: JsonRpcPeer,
+    pub(crate) user: Option<Arc<str>>,
+    pub(crate) table: Arc<Table>,
+    pub(crate) hooks: Arc<dyn Hooks>,
+}
+
+/// The agent's own code that a handle may have to run.
+pub(crate) trait Hooks: Send + Sync {
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()>;
+    fn failed(&self, error: &Error);
+}
+
+struct Introduced {
+    connection: Connection,
     offer: v1::InitializeRequest,
+    is_v2: bool,
     signed_in: AtomicBool,
     /// Handles may be used from threads that have no runtime.
     runtime: Handle,
 }
 
 impl ClientConnection {
-    pub(crate) fn new(
-        peer: JsonRpcPeer,
-        routes: Arc<Routes>,
-        table: Arc<Table>,
-        offer: v1::InitializeRequest,
-    ) -> Self {
-        Self(Arc::new(Shared {
-            peer,
-            routes,
-            table,
+    pub(crate) fn new(connection: Connection, offer: v1::InitializeRequest, is_v2: bool) -> Self {
+        Self(Arc::new(Introduced {
+            connection,
             offer,
+            is_v2,
             signed_in: AtomicBool::new(false),
             runtime: Handle::current(),
         }))
@@ -54,6 +66,12 @@ impl ClientConnection {
         &self.0.offer.client_capabilities
     }
 
+    /// The user whom [`Server::serve_as`](crate::Server::serve_as) named. The default user has no
+    /// name.
+    pub fn user(&self) -> Option<&str> {
+        self.0.connection.user.as_deref()
+    }
+
     /// Calls an extension method of the client. Dropping the future cancels the request.
     pub async fn request<R: Request>(&self, request: R) -> Result<R::Response> {
         check_extension(R::METHOD)?;
@@ -66,41 +84,142 @@ impl ClientConnection {
         Ok(self.peer().notify(notification).await?)
     }
 
+    /// Like [`request`](Self::request), for a method that a draft of the protocol defines, such as
+    /// `mcp/message`. Keeping the draft's rules, and checking that the client has it, is up to you.
+    pub async fn request_draft<R: Request>(&self, request: R) -> Result<R::Response> {
+        check_draft(R::METHOD)?;
+        Ok(self.peer().request(request).await?)
+    }
+
+    /// Like [`request_draft`](Self::request_draft), for a notification.
+    pub async fn notify_draft<N: Notification>(&self, notification: N) -> Result<()> {
+        check_draft(N::METHOD)?;
+        Ok(self.peer().notify(notification).await?)
+    }
+
     /// Undoes the client's `authenticate`, for when a token expires outside any handler. Requests
     /// still pass while [`has_credentials`](crate::Authenticate::has_credentials) is true.
     pub fn sign_out(&self) {
-        self.set_signed_in(false);
+        self.0.signed_in.store(false, Ordering::Release);
     }
 
-    pub(crate) fn set_signed_in(&self, signed_in: bool) {
-        self.0.signed_in.store(signed_in, Ordering::Release);
+    pub(crate) fn sign_in(&self) {
+        self.0.signed_in.store(true, Ordering::Release);
     }
 
-    pub(crate) fn check_signed_in(&self) -> Result<()> {
-        let Some(sign_in) = &self.routes().optional.sign_in else {
-            return Ok(());
-        };
-        if self.0.signed_in.load(Ordering::Acquire) || (sign_in.has_credentials)() {
-            return Ok(());
+    pub(crate) fn has_signed_in(&self) -> bool {
+        self.0.signed_in.load(Ordering::Acquire)
+    }
+
+    /// Takes note of a handler's error, and gives what the client may see of it.
+    pub(crate) fn report(&self, error: &Error) -> RpcError {
+        if error.kind() == ErrorKind::AuthRequired {
+            self.sign_out();
         }
-        Err(Error::auth_required("Sign in to use this agent"))
+        tracing::debug!(kind = ?error.kind(), "a handler failed");
+        self.hooks().failed(error);
+        error.to_answer()
+    }
+
+    /// Runs a check of the client's capabilities. Nothing is unsupported once the client has left a
+    /// session that goes on without it.
+    #[inline]
+    pub(crate) fn check(
+        &self,
+        check: impl FnOnce(&v1::ClientCapabilities) -> Result<()>,
+    ) -> Result<()> {
+        check(self.capabilities()).or_else(|error| if self.is_gone() { Ok(()) } else { Err(error) })
+    }
+
+    /// Whether the connection has ended, and left its sessions to go on.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.table().is_shared() && self.peer().is_closed()
+    }
+
+    pub(crate) fn gone() -> Error {
+        Error::new(ErrorKind::Closed, "The client has left the session")
+    }
+
+    pub(crate) fn has_booleans(&self) -> bool {
+        let session = self.capabilities().session.as_ref();
+        let options = session.and_then(|session| session.config_options.as_ref());
+        options.is_some_and(|options| options.boolean.is_some())
+    }
+
+    pub(crate) fn is_v2(&self) -> bool {
+        self.0.is_v2
+    }
+
+    /// Queues an elicitation. Version 2 has no `pattern`.
+    pub(crate) fn elicit(
+        &self,
+        request: &v1::CreateElicitationRequest,
+    ) -> Result<Call<v1::CreateElicitationResponse>> {
+        let mut request = std::borrow::Cow::Borrowed(request);
+        if self.is_v2()
+            && let v1::ElicitationMode::Form(form) = &mut request.to_mut().mode
+        {
+            for field in form.requested_schema.properties.values_mut() {
+                if let v1::ElicitationPropertySchema::String(field) = field {
+                    field.pattern = None;
+                }
+            }
+        }
+        Ok(self.peer().prepare(&*request).send()?)
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> LinkId {
+        self.0.connection.id
     }
 
     #[inline]
     pub(crate) fn peer(&self) -> &JsonRpcPeer {
-        &self.0.peer
+        &self.0.connection.peer
     }
 
     pub(crate) fn runtime(&self) -> &Handle {
         &self.0.runtime
     }
 
-    pub(crate) fn routes(&self) -> &Routes {
-        &self.0.routes
+    pub(crate) fn hooks(&self) -> &dyn Hooks {
+        &*self.0.connection.hooks
     }
 
     pub(crate) fn table(&self) -> &Arc<Table> {
-        &self.0.table
+        &self.0.connection.table
+    }
+
+    pub(crate) fn to_recipient(&self) -> Arc<dyn Recipient> {
+        self.0.clone()
+    }
+
+    pub(crate) fn of(recipient: Arc<dyn Recipient>) -> Self {
+        let client = (recipient as Arc<dyn Any + Send + Sync>).downcast();
+        Self(client.expect("every recipient comes from `to_recipient`"))
+    }
+}
+
+impl Recipient for Introduced {
+    fn id(&self) -> LinkId {
+        self.connection.id
+    }
+
+    fn has_room(&self) -> bool {
+        self.connection.peer.has_room()
+    }
+
+    fn room(&self) -> Pending<'static, ()> {
+        let peer = self.connection.peer.clone();
+        Box::pin(async move { Ok(peer.room().await?) })
+    }
+
+    fn progress(&self) -> u64 {
+        self.connection.peer.writes()
+    }
+
+    fn wants_all_questions(&self) -> bool {
+        sharing::wants_all_questions(&self.offer.client_capabilities)
     }
 }
 
@@ -110,6 +229,14 @@ fn check_extension(method: &str) -> Result<()> {
         return Ok(());
     }
     let message = format!("The extension method `{method}` must start with `_`");
+    Err(Error::misuse(message))
+}
+
+fn check_draft(method: &str) -> Result<()> {
+    if !is_stable(method) {
+        return Ok(());
+    }
+    let message = format!("`{method}` is no draft; use the call that the library has for it");
     Err(Error::misuse(message))
 }
 

@@ -28,9 +28,11 @@ impl Context {
         &self.client
     }
 
-    /// The handle of an open session, or the protocol's error for an unknown one.
+    /// The handle of an open session, or the protocol's error for an unknown one. Another user's
+    /// sessions are unknown.
     pub fn session(&self, id: &v1::SessionId) -> Result<SessionHandle> {
-        Ok(self.client.table().live(id)?.handle)
+        let session = self.client.table().live(id)?.session;
+        Ok(SessionHandle::new(session, self.client.clone()))
     }
 
     /// The agent's own state for an open session: `cx.state::<Self>(&id)?`.
@@ -47,6 +49,8 @@ impl Context {
             return Err(Error::misuse(message));
         };
         let scope = Scope::Request(serde_json::from_str(request)?);
-        elicitation.send(&self.client, scope)?.await
+        let request = elicitation.into_request(&self.client, scope)?;
+        let response = self.client.elicit(&request)?.await?;
+        Accepted::judge(self.client.clone(), &request.mode, response)
     }
 }

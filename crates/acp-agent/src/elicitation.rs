@@ -3,7 +3,8 @@
 use acp_types::v1::{self, ElicitationAction, ElicitationContent, ElicitationScope};
 use serde::de::DeserializeOwned;
 
-use crate::{ClientConnection, Error, ErrorKind, Result, form, unique_id};
+use crate::handle::support;
+use crate::{ClientConnection, Error, ErrorKind, Result, unique_id};
 
 /// A question for the user: a form, or a page to visit. Pass it to `elicit` on a
 /// [`Turn`](crate::Turn), a [`Setup`](crate::Setup) or a [`Context`](crate::Context).
@@ -83,12 +84,12 @@ impl Elicitation {
         }
     }
 
-    /// Queues the request now, and gives the future of its answer.
-    pub(crate) fn send(
+    /// Fails if `client` cannot show the question.
+    pub(crate) fn into_request(
         self,
         client: &ClientConnection,
         scope: Scope,
-    ) -> Result<impl Future<Output = Result<Accepted>> + use<>> {
+    ) -> Result<v1::CreateElicitationRequest> {
         let scope: ElicitationScope = match scope {
             Scope::Request(id) => id.into(),
             Scope::Session(id) => {
@@ -97,22 +98,14 @@ impl Elicitation {
                 scope.into()
             }
         };
-        let offer = client.capabilities().elicitation.as_ref();
         let mode: v1::ElicitationMode = match self.mode {
-            Mode::Form(schema) => {
-                Error::unless(offer.is_some_and(|it| it.form.is_some()), "forms")?;
-                v1::ElicitationFormMode::new(scope, schema).into()
-            }
-            Mode::Url(url) => {
-                Error::unless(offer.is_some_and(|it| it.url.is_some()), "opening pages")?;
-                v1::ElicitationUrlMode::new(scope, unique_id(), url).into()
-            }
+            Mode::Form(schema) => v1::ElicitationFormMode::new(scope, schema).into(),
+            Mode::Url(url) => v1::ElicitationUrlMode::new(scope, unique_id(), url).into(),
         };
+        client.check(|it| support::elicitation(it, &mode))?;
         let mut request = v1::CreateElicitationRequest::new(mode, self.message);
         request.meta = self.meta;
-        let call = client.peer().prepare(&request).send()?;
-        let client = client.clone();
-        Ok(async move { Accepted::judge(client, request.mode, call.await?) })
+        Ok(request)
     }
 }
 
@@ -125,9 +118,9 @@ pub struct Accepted {
 }
 
 impl Accepted {
-    fn judge(
+    pub(crate) fn judge(
         client: ClientConnection,
-        asked: v1::ElicitationMode,
+        asked: &v1::ElicitationMode,
         response: v1::CreateElicitationResponse,
     ) -> Result<Self> {
         let mut content = match response.action {
@@ -139,10 +132,10 @@ impl Accepted {
         };
         let mut page = None;
         match asked {
-            v1::ElicitationMode::Form(form) => form::check(&form.requested_schema, &mut content)?,
+            v1::ElicitationMode::Form(form) => check_form(&form.requested_schema, &mut content)?,
             v1::ElicitationMode::Url(url) => {
                 content.clear();
-                page = Some(url.elicitation_id);
+                page = Some(url.elicitation_id.clone());
             }
             _ => content.clear(),
         }
@@ -191,6 +184,20 @@ impl Accepted {
         }
         Ok(())
     }
+}
+
+/// Checks a submitted form against its schema, since a client may not have, and drops the fields
+/// that were not asked for.
+fn check_form(schema: &v1::ElicitationSchema, content: &mut ElicitationContent) -> Result<()> {
+    schema.tidy(content);
+    let Some(misfit) = schema.misfit(Some(content)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "The form's field `{}` is missing or not valid",
+        misfit.name()
+    );
+    Err(Error::new(ErrorKind::Decode, message))
 }
 
 impl std::fmt::Debug for Accepted {

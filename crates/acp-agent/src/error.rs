@@ -148,6 +148,10 @@ impl Error {
         Self::new(ErrorKind::Cancelled, "The turn was cancelled or is over")
     }
 
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "The session is closed")
+    }
+
     pub(crate) fn misuse(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Misuse, message)
     }

@@ -39,27 +39,30 @@
 //! - **Errors do not leak**: only an [`Error`] built on purpose carries text to the client.
 //!
 //! Modes and options live on the [`SessionHandle`]. With the feature `store`, `FileStore` makes
-//! sessions outlive the process.
+//! sessions outlive the process, and `Server::share_sessions` lets several clients have one open.
+//! With the feature `unstable-v2`, `Server::unstable_v2` also serves version 2 of the protocol.
 
 mod agent;
 mod client;
 mod context;
-mod dispatch;
 mod elicitation;
 mod error;
-mod form;
+mod handle;
+mod handshake;
+mod host;
 mod id;
 mod journal;
 mod limits;
+mod link;
+mod method;
 mod routes;
 mod server;
 mod session;
 mod setup;
 mod signal;
+mod size;
 #[cfg(feature = "store")]
 pub mod store;
-#[cfg(feature = "store")]
-mod stored;
 mod table;
 mod turn;
 mod unwind;
@@ -77,13 +80,13 @@ pub use agent::{
 };
 pub use client::ClientConnection;
 pub use context::Context;
-pub use dispatch::Handshake;
 pub use elicitation::{Accepted, Elicitation};
 pub use error::{Error, ErrorKind, Result};
+pub use handle::{OptionChange, SessionHandle, SubagentHandle};
+pub use handshake::Handshake;
 pub use id::unique_id;
 pub use limits::Limits;
 pub use server::Server;
-pub use session::{OptionChange, SessionHandle, SubagentHandle};
 pub use setup::Setup;
 #[cfg(feature = "store")]
 pub use store::{FileStore, Saved};

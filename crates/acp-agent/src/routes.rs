@@ -1,34 +1,28 @@
 //! The registered handlers, with the agent's types erased so that the rest of the crate is
 //! compiled once, not once for each agent.
 
-use std::any::Any;
 use std::collections::HashMap;
-use std::pin::Pin;
 use std::sync::Arc;
 
 use acp_peer::{IncomingNotification, IncomingRequest};
 use acp_types::v1;
 use serde_json::value::RawValue;
 
+use crate::client::Hooks;
+use crate::journal::{Archive, Pending};
+use crate::table::State;
 use crate::{Agent, Context, Error, Handshake, OptionChange, Result, Setup, Turn};
 
-pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
-
-/// An [`Agent::Session`].
-pub(crate) type State = Arc<dyn Any + Send + Sync>;
-
 /// A handler that takes a context `C` and a request `R`.
-pub(crate) type Route<C, R, T> = Arc<dyn Fn(C, R) -> BoxFuture<'static, T> + Send + Sync>;
+pub(crate) type Route<C, R, T> = Arc<dyn Fn(C, R) -> Pending<'static, T> + Send + Sync>;
 
 /// Decodes an extension request on the reader, and gives the future that answers it.
 pub(crate) type RequestRoute = Arc<
-    dyn Fn(Context, &IncomingRequest<'_>) -> Result<BoxFuture<'static, Box<RawValue>>>
-        + Send
-        + Sync,
+    dyn Fn(Context, &IncomingRequest<'_>) -> Result<Pending<'static, Box<RawValue>>> + Send + Sync,
 >;
 
 pub(crate) type NotificationRoute =
-    Arc<dyn Fn(Context, &IncomingNotification<'_>) -> Result<BoxFuture<'static, ()>> + Send + Sync>;
+    Arc<dyn Fn(Context, &IncomingNotification<'_>) -> Result<Pending<'static, ()>> + Send + Sync>;
 
 pub(crate) type InitializeHook = Arc<dyn Fn(&mut Handshake<'_>) + Send + Sync>;
 pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
@@ -45,6 +39,12 @@ pub(crate) struct Routes {
 
 #[derive(Clone, Default)]
 pub(crate) struct Optional {
+    pub(crate) store: Option<Arc<dyn Archive>>,
+    pub(crate) fork: bool,
+    /// The capabilities of drafts, each under its path below `agentCapabilities`.
+    pub(crate) drafts: Vec<(String, serde_json::Value)>,
+    #[cfg(feature = "unstable-v2")]
+    pub(crate) v2: bool,
     pub(crate) load: Option<Route<Setup, v1::LoadSessionRequest, State>>,
     pub(crate) resume: Option<Route<Setup, v1::ResumeSessionRequest, State>>,
     pub(crate) close: Option<Route<State, v1::CloseSessionRequest, v1::CloseSessionResponse>>,
@@ -79,6 +79,9 @@ pub(crate) struct Accepts {
     pub(crate) embedded_context: bool,
     pub(crate) mcp_http: bool,
     pub(crate) mcp_sse: bool,
+    pub(crate) mcp_acp: bool,
+    /// A named user's stdio servers reach the agent.
+    pub(crate) users_mcp_stdio: bool,
     pub(crate) additional_directories: bool,
     pub(crate) system_prompt: bool,
     pub(crate) system_prompt_override: bool,
@@ -91,9 +94,9 @@ pub(crate) trait AnyAgent: Send + Sync {
         state: &'a State,
         turn: Turn,
         request: v1::PromptRequest,
-    ) -> BoxFuture<'a, v1::PromptResponse>;
+    ) -> Pending<'a, v1::PromptResponse>;
 
-    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> BoxFuture<'a, ()>;
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()>;
 }
 
 impl<A: Agent> AnyAgent for A {
@@ -102,12 +105,24 @@ impl<A: Agent> AnyAgent for A {
         state: &'a State,
         turn: Turn,
         request: v1::PromptRequest,
-    ) -> BoxFuture<'a, v1::PromptResponse> {
+    ) -> Pending<'a, v1::PromptResponse> {
         self.prompt(typed::<A>(state), turn, request)
     }
 
-    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> BoxFuture<'a, ()> {
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()> {
         self.set_config_option(typed::<A>(state), change)
+    }
+}
+
+impl Hooks for Routes {
+    fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()> {
+        self.agent.change(state, change)
+    }
+
+    fn failed(&self, error: &Error) {
+        if let Some(hook) = &self.optional.on_error {
+            hook(error);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) enum Opening {
     New,
     Load,
     Resume,
+    Fork,
 }
 
 /// A session that is being opened.
@@ -22,9 +23,9 @@ pub(crate) enum Opening {
 /// it are held until the response has gone; in a load, until just before that. A load's history
 /// goes through [`replay`](Self::replay), which is never held.
 #[derive(Clone)]
-pub struct Setup(Arc<Shared>);
+pub struct Setup(Arc<SetupState>);
 
-struct Shared {
+struct SetupState {
     opening: Opening,
     context: Context,
     session: SessionHandle,
@@ -33,7 +34,7 @@ struct Shared {
 
 impl Setup {
     pub(crate) fn new(opening: Opening, context: Context, session: SessionHandle) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(SetupState {
             opening,
             context,
             session,
@@ -46,7 +47,7 @@ impl Setup {
         &self.0.session
     }
 
-    /// Whether this is an earlier session being loaded or resumed.
+    /// Whether this is an earlier session being loaded, resumed or forked.
     pub fn is_restored(&self) -> bool {
         self.0.opening != Opening::New
     }
@@ -56,7 +57,7 @@ impl Setup {
     ///
     /// Call it before sending an update or reading the id, since either fixes the id.
     pub fn set_id(&self, id: impl Into<v1::SessionId>) -> Result<()> {
-        self.session().set_id(id.into())
+        self.session().session().set_id(id.into())
     }
 
     /// Sets the response's `_meta`. Keep credentials out of it.
@@ -85,10 +86,7 @@ impl Setup {
         if self.0.opening != Opening::Load {
             return Ok(());
         }
-        let session = self.session();
-        session
-            .replay(&entry.session_id, entry.update, entry.meta)
-            .await
+        self.session().replay(entry).await
     }
 
     /// Asks the user something before the session opens. See [`Elicitation`].
@@ -96,8 +94,14 @@ impl Setup {
         self.0.context.elicit(elicitation).await
     }
 
-    pub(crate) fn opening(&self) -> Opening {
-        self.0.opening
+    /// Takes the session's list called `name`: empty in a new session, and as it was left in a
+    /// restored one. With no store it lives in memory only.
+    #[cfg(feature = "store")]
+    pub fn saved<T>(&self, name: &str) -> Result<crate::store::Saved<T>>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        crate::store::Saved::take(self.session().session().outlet().journal(), name)
     }
 
     pub(crate) fn take_meta(&self) -> Option<v1::Meta> {

@@ -1,117 +1,190 @@
-//! The sessions of one connection, and the order in which requests get at each. No I/O.
+//! The open sessions of one connection or, if they are shared, of one user, and the order in which
+//! requests get at each. No I/O.
 //!
 //! Every request that names a session takes a [`Ticket`] on the reader, so the queue of a session
-//! is in wire order whatever the scheduler does. A ticket is served when those before it are gone,
-//! except that a change of mode passes prompts. That one rule orders a prompt behind a load or a
-//! change, a load behind a close, and a second prompt behind the first.
+//! is in wire order whatever the scheduler does. [`Purpose`] says which earlier tickets each waits
+//! for. Those few rules order a prompt behind a load or a change, a load behind a close, and a
+//! second prompt behind the first.
 //!
 //! The author's values are never dropped under the lock, since their `Drop` may call back in.
 
+use std::any::Any;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use acp_types::v1::{Meta, SessionId};
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::routes::State;
-use crate::session::{Closer, SessionHandle};
+use crate::session::{LinkId, Outlet, Session};
 use crate::signal::Signal;
 use crate::unwind::Lock;
 use crate::{Error, ErrorKind, Limits, Result};
+
+/// An [`Agent::Session`](crate::Agent::Session).
+pub(crate) type State = Arc<dyn Any + Send + Sync>;
 
 /// An open session.
 #[derive(Clone)]
 pub(crate) struct Live {
     pub(crate) state: State,
-    pub(crate) handle: SessionHandle,
+    pub(crate) session: Arc<Session>,
 }
 
 /// An open session and the duty to close it.
 pub(crate) type Owned = (Live, Closer);
 
-/// What a request wants of a session.
+/// What a request wants of a session, and so what it waits for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
-    Prompt,
-    /// Sets a mode or an option.
+    /// Runs a turn, whose prompt costs this many bytes. It waits for all that is ahead.
+    Turn(usize),
+    /// Sets a mode or an option. It waits for all but turns.
     Change,
-    /// Loads or resumes, which ends the session's turns.
+    /// Loads or resumes without ending any turn. It waits for all but turns.
+    Attach,
+    /// Loads or resumes, which cancels every turn. It waits for all that is ahead.
     Open,
-    /// Closes or deletes, which ends them too.
+    /// Closes or deletes, which cancels them too. It waits for all that is ahead.
     End,
+    /// Detaches one link, which cancels its own prompts. It waits only for that link's requests, and
+    /// only they wait for it.
+    Leave,
+    /// Closes a session that nobody has attached. It waits for all, and nothing waits for it.
+    Release,
 }
 
 pub(crate) struct Table {
     limits: Limits,
+    is_shared: bool,
+    /// The user's turns that run with no viewer.
+    unwatched: AtomicUsize,
     inner: Lock<Inner>,
+    /// Tells that the last turn has ended, or the last session has closed.
+    settled: Notify,
 }
 
 #[derive(Default)]
 struct Inner {
     slots: HashMap<SessionId, Slot>,
     children: HashMap<SessionId, Child>,
-    /// Sessions being created, which have no id yet.
+    /// Sessions being created, which have no id yet, and subagents that have work ahead of them.
     reserved: usize,
-    drained: bool,
+    turns: usize,
+    prompt_bytes: usize,
+    /// No more turns or sessions are taken.
+    is_stopping: bool,
+    is_drained: bool,
 }
 
 /// Stays in the table only while it has a session or a ticket.
 #[derive(Default)]
 struct Slot {
     session: Option<Owned>,
-    queue: VecDeque<Arc<Entry>>,
+    /// Stays while the session is out to be set up again, since its viewers stay too.
+    outlet: Weak<Outlet>,
+    queue: VecDeque<Arc<Place>>,
 }
 
 /// A subagent, which takes no requests.
-#[derive(Default)]
 struct Child {
+    outlet: Weak<Outlet>,
     cancellable: bool,
     turn: Option<Arc<Signal>>,
 }
 
-struct Entry {
+/// One ticket in a queue.
+struct Place {
     purpose: Purpose,
+    /// `None` if no client asked.
+    link: Option<LinkId>,
     go: Signal,
     stop: Arc<Signal>,
+    /// Its prompt was cancelled while it waited for another request.
+    never_started: AtomicBool,
 }
 
-impl Slot {
-    fn prompts(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        let is_prompt = |entry: &&Arc<Entry>| entry.purpose == Purpose::Prompt;
-        self.queue.iter().filter(is_prompt)
+impl Place {
+    fn is_turn(&self) -> bool {
+        matches!(self.purpose, Purpose::Turn(_))
     }
 
     fn cancel(&self, meta: Option<&Arc<Meta>>) {
-        self.prompts().for_each(|it| it.stop.trip_with(meta));
+        self.never_started.fetch_or(!self.go.is_tripped(), Relaxed);
+        self.stop.trip_with(meta);
+    }
+}
+
+impl Slot {
+    fn turns(&self) -> impl Iterator<Item = &Arc<Place>> {
+        self.queue.iter().filter(|place| place.is_turn())
+    }
+
+    fn outlet(&self) -> Option<Arc<Outlet>> {
+        self.outlet.upgrade()
+    }
+
+    /// Whether `link` has the session attached, or is about to.
+    fn has(&self, link: LinkId) -> bool {
+        let attaches = |it: &Arc<Place>| {
+            it.link == Some(link) && matches!(it.purpose, Purpose::Attach | Purpose::Open)
+        };
+        self.queue.iter().any(attaches) || self.outlet().is_some_and(|it| it.lock().has(link))
+    }
+
+    /// Cancels the running turn, and the waiting ones that `picks`.
+    fn cancel(&self, by: Option<LinkId>, meta: Option<&Arc<Meta>>, picks: impl Fn(&Place) -> bool) {
+        if let Some(outlet) = self.outlet() {
+            outlet.lock().cancel_turn(by, meta);
+        }
+        let picked = self.turns().filter(|place| picks(place));
+        picked.for_each(|place| place.cancel(meta));
+        self.promote();
     }
 
     fn promote(&self) {
-        let front = self.queue.front();
-        let first_other = self.queue.iter().find(|e| e.purpose != Purpose::Prompt);
-        let change = first_other.filter(|entry| entry.purpose == Purpose::Change);
-        // A cancelled prompt has nothing to run, so it waits only for the answers before its own.
-        let cancelled = self.prompts().next().filter(|e| e.stop.is_tripped());
-        for entry in [front, change, cancelled].into_iter().flatten() {
-            entry.go.trip();
+        // What lies ahead of each place: anything, anything but turns, and which links.
+        let (mut any, mut other) = (false, false);
+        let (mut links, mut prompters, mut leavers) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, place) in self.queue.iter().enumerate() {
+            let is_behind_leave = leavers.contains(&place.link);
+            let is_ready = match place.purpose {
+                // A cancelled prompt has nothing to run, so it waits only for the answers before its own.
+                Purpose::Turn(_) if place.stop.is_tripped() => !prompters.contains(&place.link),
+                Purpose::Turn(_) => !any && !is_behind_leave,
+                Purpose::Change | Purpose::Attach => !other && !is_behind_leave,
+                Purpose::Open | Purpose::End => !any && leavers.is_empty(),
+                Purpose::Leave => !links.contains(&place.link),
+                Purpose::Release => at == 0,
+            };
+            if is_ready {
+                place.go.trip();
+            }
+            if at + 1 == self.queue.len() {
+                break;
+            }
+            let note = |list: &mut Vec<_>| {
+                if !list.contains(&place.link) {
+                    list.push(place.link);
+                }
+            };
+            note(&mut links);
+            match place.purpose {
+                Purpose::Release => {}
+                Purpose::Leave => note(&mut leavers),
+                Purpose::Turn(_) => {
+                    any = true;
+                    note(&mut prompters);
+                }
+                _ => (any, other) = (true, true),
+            }
         }
     }
 }
 
 impl Inner {
-    fn remove(&mut self, id: &SessionId, entry: &Arc<Entry>) {
-        let Some(slot) = self.slots.get_mut(id) else {
-            return;
-        };
-        if let Some(at) = slot.queue.iter().position(|it| Arc::ptr_eq(it, entry)) {
-            slot.queue.remove(at);
-        }
-        slot.promote();
-        if slot.queue.is_empty() && slot.session.is_none() {
-            self.slots.remove(id);
-        }
-    }
-
     fn check_room(&self, limit: usize) -> Result<()> {
-        if self.slots.len() + self.children.len() + self.reserved < limit {
+        if self.slots.len() + self.reserved < limit {
             return Ok(());
         }
         let message = format!("The limit of {limit} open sessions is reached; close one first");
@@ -124,63 +197,158 @@ impl Inner {
         }
         Ok(())
     }
+
+    fn check_running(&self) -> Result<()> {
+        match self.is_stopping {
+            true => Err(Error::new(ErrorKind::Closed, "The agent is shutting down")),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Table {
-    pub(crate) fn new(limits: Limits) -> Self {
-        let inner = Lock::default();
-        Self { limits, inner }
+    pub(crate) fn new(limits: Limits, is_shared: bool) -> Arc<Self> {
+        Arc::new(Self {
+            limits,
+            is_shared,
+            unwatched: AtomicUsize::new(0),
+            inner: Lock::default(),
+            settled: Notify::new(),
+        })
     }
 
     pub(crate) fn limits(&self) -> &Limits {
         &self.limits
     }
 
-    /// Queues a request behind the earlier ones for its session, or refuses it.
-    pub(crate) fn enqueue(self: &Arc<Self>, id: &SessionId, purpose: Purpose) -> Result<Ticket> {
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Queues a request of `link`'s behind the earlier ones for its session, or refuses it.
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        id: &SessionId,
+        purpose: Purpose,
+        link: Option<LinkId>,
+    ) -> Result<Ticket> {
         let mut inner = self.inner.lock();
         if inner.children.contains_key(id) {
             let message = "This session is a subagent; send the request to its parent";
             return Err(Error::invalid_params(message));
         }
-        let limit = self.limits.queued_prompts;
-        match (inner.slots.get(id), purpose) {
-            (None, Purpose::Prompt | Purpose::Change) => return Err(Error::unknown_session(id)),
-            (None, Purpose::Open) => inner.check_room(self.limits.sessions)?,
-            (Some(slot), Purpose::Prompt) if slot.prompts().count() > limit => {
-                let message = format!("{limit} prompts are already waiting; let a turn end first");
-                return Err(Error::new(ErrorKind::Overloaded, message));
+        let slot = inner.slots.get(id);
+        if let Purpose::Turn(_) | Purpose::Change = purpose {
+            let is_stranger = |it: &Slot| self.is_shared && link.is_some_and(|link| !it.has(link));
+            if slot.is_none_or(is_stranger) {
+                return Err(Error::unknown_session(id));
             }
-            (Some(slot), Purpose::Open | Purpose::End) => slot.cancel(None),
+        }
+        if let Purpose::Turn(_) | Purpose::Open | Purpose::Attach = purpose {
+            inner.check_running()?;
+        }
+        match (slot, purpose) {
+            (None, Purpose::Open | Purpose::Attach) => inner.check_room(self.limits.sessions)?,
+            (Some(slot), Purpose::Turn(_)) => self.check_turn(&inner, slot)?,
+            (Some(slot), Purpose::Open | Purpose::End) => slot.cancel(link, None, |_| true),
+            (Some(slot), Purpose::Leave) => {
+                if slot.turns().next().is_some_and(|first| first.link == link) {
+                    slot.cancel(link, None, |place| place.link == link);
+                }
+                let own = slot.turns().filter(|place| place.link == link);
+                own.for_each(|place| place.cancel(None));
+            }
             _ => {}
         }
-        Ok(self.issue(&mut inner, id, purpose))
+        Ok(self.issue(&mut inner, id, purpose, link))
     }
 
-    fn issue(self: &Arc<Self>, inner: &mut Inner, id: &SessionId, purpose: Purpose) -> Ticket {
-        let entry = Arc::new(Entry {
+    fn check_turn(&self, inner: &Inner, slot: &Slot) -> Result<()> {
+        let Limits {
+            queued_prompts,
+            unwatched_turns,
+            ref peer,
+            ..
+        } = self.limits;
+        let unwatched = self.unwatched.load(Relaxed);
+        let message = if slot.turns().count() > queued_prompts {
+            format!("{queued_prompts} prompts are already waiting; let a turn end first")
+        } else if inner.prompt_bytes > peer.open_request_bytes {
+            let limit = peer.open_request_bytes;
+            format!("Over {limit} bytes of prompts are under way; let a turn end first")
+        } else if unwatched >= unwatched_turns.max(1) {
+            format!(
+                "The limit of {unwatched_turns} turns with no viewer is reached; \
+                 open one of their sessions, or let one end"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Overloaded, message))
+    }
+
+    fn issue(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        id: &SessionId,
+        purpose: Purpose,
+        link: Option<LinkId>,
+    ) -> Ticket {
+        let place = Arc::new(Place {
             purpose,
+            link,
             go: Signal::default(),
             stop: Arc::default(),
+            never_started: AtomicBool::new(false),
         });
+        if let Purpose::Turn(bytes) = purpose {
+            inner.turns += 1;
+            inner.prompt_bytes += bytes;
+        }
         let slot = inner.slots.entry(id.clone()).or_default();
-        slot.queue.push_back(entry.clone());
+        slot.queue.push_back(place.clone());
         slot.promote();
-        let (table, id) = (self.clone(), id.clone());
         Ticket {
-            table,
-            id,
-            entry,
+            table: self.clone(),
+            id: id.clone(),
+            place,
             has_left: false,
         }
     }
 
-    /// Makes room for a session that is about to be created.
+    fn remove(&self, inner: &mut Inner, id: &SessionId, place: &Arc<Place>) {
+        if let Purpose::Turn(bytes) = place.purpose {
+            inner.turns -= 1;
+            inner.prompt_bytes -= bytes;
+            if inner.turns == 0 {
+                self.settled.notify_waiters();
+            }
+        }
+        let Some(slot) = inner.slots.get_mut(id) else {
+            return;
+        };
+        if let Some(at) = slot.queue.iter().position(|it| Arc::ptr_eq(it, place)) {
+            slot.queue.remove(at);
+        }
+        slot.promote();
+        if slot.queue.is_empty() && slot.session.is_none() {
+            inner.slots.remove(id);
+            if inner.slots.is_empty() {
+                self.settled.notify_waiters();
+            }
+        }
+    }
+
+    /// Makes room for a session that is about to be created, or for a subagent.
     pub(crate) fn reserve(self: &Arc<Self>) -> Result<Reservation> {
         let mut inner = self.inner.lock();
         inner.check_room(self.limits.sessions)?;
         inner.reserved += 1;
         Ok(Reservation(self.clone()))
+    }
+
+    pub(crate) fn check_running(&self) -> Result<()> {
+        self.inner.lock().check_running()
     }
 
     pub(crate) fn live(&self, id: &SessionId) -> Result<Live> {
@@ -190,41 +358,101 @@ impl Table {
         live.ok_or_else(|| Error::unknown_session(id))
     }
 
-    /// Cancels every prompt read so far for a session, or a subagent's turn.
-    pub(crate) fn cancel(&self, id: &SessionId, meta: Option<Meta>) {
+    pub(crate) fn sessions(&self) -> Vec<Arc<Session>> {
+        let inner = self.inner.lock();
+        let open = inner.slots.values().filter_map(|it| it.session.as_ref());
+        open.map(|(live, _)| live.session.clone()).collect()
+    }
+
+    /// Acts on `link`'s cancel: ends the running turn and the link's own prompts so far, or a
+    /// subagent's turn. A link that has not attached the session cancels nothing.
+    pub(crate) fn cancel(&self, id: &SessionId, link: LinkId, meta: Option<Meta>) {
         let meta = meta.map(Arc::new);
         let inner = self.inner.lock();
         if let Some(slot) = inner.slots.get(id) {
-            slot.cancel(meta.as_ref());
-            slot.promote();
-        } else if let Some(child) = inner.children.get(id).filter(|child| child.cancellable) {
+            if !self.is_shared || slot.has(link) {
+                slot.cancel(Some(link), meta.as_ref(), |it| it.link == Some(link));
+            }
+        } else if let Some(child) = inner.children.get(id).filter(|child| child.cancellable)
+            && child.outlet.upgrade().is_some_and(|it| it.lock().has(link))
+        {
             child.turn.iter().for_each(|it| it.trip_with(meta.as_ref()));
+        }
+    }
+
+    /// Cancels every turn of one session.
+    pub(crate) fn cancel_session(&self, id: &SessionId) {
+        if let Some(slot) = self.inner.lock().slots.get(id) {
+            slot.cancel(None, None, |_| true);
         }
     }
 
     pub(crate) fn cancel_all(&self) {
         let inner = self.inner.lock();
         for slot in inner.slots.values() {
-            slot.cancel(None);
-            slot.promote();
+            slot.cancel(None, None, |_| true);
         }
         let children = inner.children.values();
         children.flat_map(|c| &c.turn).for_each(|turn| turn.trip());
     }
 
+    /// Takes no more turns or sessions.
+    pub(crate) fn stop(&self) {
+        self.inner.lock().is_stopping = true;
+    }
+
+    /// Waits until no turn runs or waits.
+    pub(crate) async fn idle(&self) {
+        self.until(|inner| inner.turns == 0).await;
+    }
+
+    /// Waits until every session has closed.
+    pub(crate) async fn emptied(&self) {
+        self.until(|inner| inner.slots.is_empty()).await;
+    }
+
+    async fn until(&self, holds: fn(&Inner) -> bool) {
+        loop {
+            let settled = self.settled.notified();
+            if holds(&self.inner.lock()) {
+                return;
+            }
+            settled.await;
+        }
+    }
+
     /// Takes every session out, for good.
     pub(crate) fn drain(&self) -> Vec<Owned> {
         let mut inner = self.inner.lock();
-        inner.drained = true;
+        (inner.is_stopping, inner.is_drained) = (true, true);
+        self.settled.notify_waiters();
         let slots = inner.slots.drain();
         slots.filter_map(|(_, slot)| slot.session).collect()
     }
 
-    pub(crate) fn add_child(&self, id: &SessionId) -> Result<()> {
+    /// Counts a turn as having no viewer, for as long as the result is kept.
+    pub(crate) fn count_unwatched(&self) -> impl Sized + '_ {
+        struct Unwatched<'a>(&'a AtomicUsize);
+
+        impl Drop for Unwatched<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+
+        self.unwatched.fetch_add(1, Relaxed);
+        Unwatched(&self.unwatched)
+    }
+
+    pub(crate) fn add_child(&self, id: &SessionId, outlet: &Arc<Outlet>) -> Result<()> {
         let mut inner = self.inner.lock();
         inner.check_unused(id)?;
-        inner.check_room(self.limits.sessions)?;
-        inner.children.insert(id.clone(), Child::default());
+        let child = Child {
+            outlet: Arc::downgrade(outlet),
+            cancellable: false,
+            turn: None,
+        };
+        inner.children.insert(id.clone(), child);
         Ok(())
     }
 
@@ -250,21 +478,17 @@ impl Table {
             child.turn = None;
         }
     }
-
-    pub(crate) fn remove_child(&self, id: &SessionId) {
-        self.inner.lock().children.remove(id);
-    }
 }
 
-/// Room for one more session.
+/// Room for one more session or subagent.
 pub(crate) struct Reservation(Arc<Table>);
 
 impl Reservation {
     /// Trades the room for the first ticket of a session that now has its id.
-    pub(crate) fn claim(self, id: &SessionId) -> Result<Ticket> {
+    pub(crate) fn claim(self, id: &SessionId, link: LinkId) -> Result<Ticket> {
         let mut inner = self.0.inner.lock();
         inner.check_unused(id)?;
-        Ok(self.0.issue(&mut inner, id, Purpose::Open))
+        Ok(self.0.issue(&mut inner, id, Purpose::Open, Some(link)))
     }
 }
 
@@ -278,45 +502,70 @@ impl Drop for Reservation {
 pub(crate) struct Ticket {
     table: Arc<Table>,
     id: SessionId,
-    entry: Arc<Entry>,
+    place: Arc<Place>,
     has_left: bool,
 }
 
 impl Ticket {
+    pub(crate) fn id(&self) -> &SessionId {
+        &self.id
+    }
+
     /// Answers and leaves in one step, so that a client which has the answer finds the room too.
     pub(crate) fn leave(mut self, respond: impl FnOnce()) {
         let mut inner = self.table.inner.lock();
         respond();
-        inner.remove(&self.id, &self.entry);
+        self.table.remove(&mut inner, &self.id, &self.place);
         self.has_left = true;
     }
 
     pub(crate) async fn ready(&self) {
-        self.entry.go.wait().await;
+        self.place.go.wait().await;
     }
 
-    /// The signal that cancels this ticket's prompt.
+    /// The signal that cancels this ticket's turn.
     pub(crate) fn stop(&self) -> &Arc<Signal> {
-        &self.entry.stop
+        &self.place.stop
+    }
+
+    /// Whether the prompt was cancelled while it waited for another request.
+    pub(crate) fn never_started(&self) -> bool {
+        self.place.never_started.load(Relaxed)
     }
 
     /// A callback that cancels this one prompt and lets it leave the queue at once.
     pub(crate) fn withdrawal(&self) -> impl FnOnce() + Send + 'static {
-        let entry = self.entry.clone();
+        let place = self.place.clone();
         move || {
-            entry.stop.trip();
-            entry.go.trip();
+            place.cancel(None);
+            place.go.trip();
         }
     }
 
+    /// Whether nothing that uses the session is ahead.
     pub(crate) fn is_first(&self) -> bool {
         let inner = self.table.inner.lock();
-        let front = inner.slots.get(&self.id).and_then(|s| s.queue.front());
-        front.is_some_and(|front| Arc::ptr_eq(front, &self.entry))
+        let mut queue = inner
+            .slots
+            .get(&self.id)
+            .into_iter()
+            .flat_map(|it| &it.queue);
+        let first = queue.find(|it| !matches!(it.purpose, Purpose::Leave | Purpose::Release));
+        first.is_some_and(|first| Arc::ptr_eq(first, &self.place))
+    }
+
+    pub(crate) fn is_behind_turn(&self) -> bool {
+        let inner = self.table.inner.lock();
+        let slot = inner.slots.get(&self.id);
+        slot.is_some_and(|slot| slot.turns().next().is_some())
     }
 
     pub(crate) fn live(&self) -> Result<Live> {
         self.table.live(&self.id)
+    }
+
+    pub(crate) fn outlet(&self) -> Option<Arc<Outlet>> {
+        self.table.inner.lock().slots.get(&self.id)?.outlet()
     }
 
     pub(crate) fn take(&self) -> Option<Owned> {
@@ -324,12 +573,32 @@ impl Ticket {
         inner.slots.get_mut(&self.id)?.session.take()
     }
 
-    /// Opens the session to other requests. After the connection's end it is closed instead.
+    /// Takes the session out if it has no viewer and no other request wants it. Later requests wait
+    /// for the ticket that comes with it.
+    pub(crate) fn take_if_unwanted(&self) -> Option<(Owned, Ticket)> {
+        let mut inner = self.table.inner.lock();
+        let slot = inner.slots.get_mut(&self.id)?;
+        let mut queue = slot.queue.iter();
+        let is_wanted = queue.any(|it| !matches!(it.purpose, Purpose::Leave | Purpose::Release));
+        if is_wanted || !slot.outlet()?.lock().is_deserted() {
+            return None;
+        }
+        let session = slot.session.take()?;
+        Some((
+            session,
+            self.table.issue(&mut inner, &self.id, Purpose::End, None),
+        ))
+    }
+
+    /// Opens the session to other requests. After the table's end it is closed instead.
     pub(crate) fn put(&self, session: Owned) {
         let mut inner = self.table.inner.lock();
-        let drained = inner.drained;
+        let is_drained = inner.is_drained;
         let left_over = match inner.slots.get_mut(&self.id) {
-            Some(slot) if !drained => slot.session.replace(session),
+            Some(slot) if !is_drained => {
+                slot.outlet = Arc::downgrade(session.0.session.outlet());
+                slot.session.replace(session)
+            }
             _ => Some(session),
         };
         drop(inner);
@@ -340,7 +609,52 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         if !self.has_left {
-            self.table.inner.lock().remove(&self.id, &self.entry);
+            let table = &self.table;
+            table.remove(&mut table.inner.lock(), &self.id, &self.place);
         }
+    }
+}
+
+/// Closes a session and its subagents when dropped, however many handles remain.
+pub(crate) struct Closer {
+    table: Arc<Table>,
+    session: Arc<Session>,
+    /// The session counts toward its user's limit until then.
+    _quota: Option<OwnedSemaphorePermit>,
+}
+
+impl Closer {
+    pub(crate) fn new(
+        table: &Arc<Table>,
+        session: &Arc<Session>,
+        quota: Option<OwnedSemaphorePermit>,
+    ) -> Self {
+        Self {
+            table: table.clone(),
+            session: session.clone(),
+            _quota: quota,
+        }
+    }
+
+    /// Closes the session, but leaves its viewers to `next`, which it then stands for.
+    pub(crate) fn pass_on(&mut self, next: &Arc<Session>) {
+        self.close_family();
+        self.session = next.clone();
+    }
+
+    fn close_family(&self) {
+        self.session.close();
+        let mut parents = self.session.family.parents.lock();
+        let mut inner = self.table.inner.lock();
+        for (child, _) in parents.drain() {
+            inner.children.remove(&child);
+        }
+    }
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.close_family();
+        self.session.outlet().close();
     }
 }

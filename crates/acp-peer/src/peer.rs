@@ -217,6 +217,19 @@ impl JsonRpcPeer {
         Box::pin(self.state.outbox.room()).await
     }
 
+    /// Whether [`room`](Self::room) would return at once. This is for `acp-agent`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.state.outbox.has_room()
+    }
+
+    /// How many writes have succeeded, which tells `acp-agent` a slow reader from a stalled one.
+    #[doc(hidden)]
+    pub fn writes(&self) -> u64 {
+        self.state.outbox.progress()
+    }
+
     /// How many requests are unanswered, in both directions together.
     pub fn open_requests(&self) -> usize {
         self.state.incoming.len() + self.state.outgoing.len()

@@ -1,7 +1,6 @@
 //! What a session needs of its storage. These are traits so that the rest of the crate is the same
 //! with and without the feature `store`, which implements them.
 #![cfg_attr(not(feature = "store"), allow(dead_code))]
-#![allow(dead_code)]
 
 mod oversize;
 
@@ -59,7 +58,6 @@ pub(crate) enum Source<'a> {
 /// A stored session, apart from its history.
 pub(crate) struct Restored {
     pub(crate) journal: Arc<dyn Journal>,
-    pub(crate) cwd: PathBuf,
     pub(crate) options: Values,
     /// Each subagent's parent and id, once, parents first.
     pub(crate) subagents: Vec<(SessionId, SessionId)>,

@@ -1,220 +1,126 @@
-//! The handle to one session, which outlives its turns.
+//! One session: its options, its running turn, its questions, its journal and its viewers. It knows
+//! no peer, capability or protocol version: a link fits what it is given, behind [`Viewer`].
 //!
-//! Locks are taken in this order: a turn's own, a session's options or its subagents, the outlet,
-//! the table.
+//! Locks are taken in this order: a tool call's, its turn's, a session's options or its subagents,
+//! the table, the outlet.
 
-pub(crate) mod adapt;
-mod change;
-mod options;
+mod attach;
+mod latest;
+pub(crate) mod options;
 mod outlet;
-mod restore;
-mod subagent;
+mod pace;
+mod question;
+mod running;
+mod seat;
+mod viewer;
 
 use std::collections::HashMap;
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, MutexGuard, OnceLock};
 
-use acp_types::v1::{self, SessionUpdate};
+use acp_types::v1::{self, Patch};
+use tracing::Span;
 
-pub(crate) use self::change::Choice;
-pub use self::change::OptionChange;
-use self::options::Options;
-pub(crate) use self::outlet::{Keep, Outlet, Params};
-pub use self::subagent::SubagentHandle;
-pub(crate) use self::subagent::running;
-#[cfg(feature = "store")]
-use crate::journal::Values;
+pub(crate) use self::attach::Attaching;
+use self::options::{Options, OptionsChanged, Stage};
+pub(crate) use self::outlet::{Audience, Keep, Outlet};
+pub(crate) use self::question::Asking;
+pub(crate) use self::running::{Prompt, Underway};
+pub(crate) use self::seat::Guest;
+pub(crate) use self::viewer::{
+    Answer, Chunk, LinkId, Outcome, Question, Recipient, TurnEvent, Viewer,
+};
+use crate::journal::Position;
 use crate::signal::Signal;
-use crate::turn::Templates;
 use crate::unwind::Lock;
-use crate::{ClientConnection, Error, Result, unique_id};
+use crate::{Error, Result, unique_id};
 
-/// One session: its folders, its modes and options, and updates that belong to no turn.
-///
-/// It is cheap to clone and may be kept. Once the session has closed, sending fails with
-/// [`ErrorKind::Closed`](crate::ErrorKind::Closed).
-#[derive(Clone)]
-pub struct SessionHandle(Arc<Shared>);
-
-struct Shared {
-    family: Arc<Family>,
+/// A session that the agent has set up, or one of its subagents.
+pub(crate) struct Session {
     id: OnceLock<v1::SessionId>,
-    cwd: PathBuf,
-    additional_directories: Vec<PathBuf>,
-    parent: Option<SessionHandle>,
-    options: Lock<Options>,
-    templates: Templates,
+    pub(crate) cwd: PathBuf,
+    pub(crate) additional_directories: Vec<PathBuf>,
+    pub(crate) parent: Option<Arc<Session>>,
+    pub(crate) options: Lock<Options>,
+    pub(crate) family: Arc<Family>,
 }
 
-/// What a session shares with its subagents.
-struct Family {
-    client: ClientConnection,
-    outlet: Lock<Outlet>,
-    closing: Signal,
+/// What a session shares with its subagents. When a shared session is set up again for another link,
+/// it gets a new family, and only the outlet stays.
+pub(crate) struct Family {
+    outlet: Arc<Outlet>,
+    /// The link whose folders, MCP servers and system prompt the session has.
+    pub(crate) opener: LinkId,
+    pub(crate) span: Span,
+    /// A client may know the session.
+    pub(crate) opened: Signal,
+    pub(crate) closing: Signal,
+    /// Set under the outlet's lock.
+    is_closed: AtomicBool,
     /// The parent of each subagent.
-    parents: Lock<HashMap<v1::SessionId, v1::SessionId>>,
+    pub(crate) parents: Lock<HashMap<v1::SessionId, v1::SessionId>>,
 }
 
-impl SessionHandle {
-    pub(crate) fn new(client: &ClientConnection, cwd: &Path, additional: &[PathBuf]) -> Self {
+impl Session {
+    pub(crate) fn new(
+        outlet: Arc<Outlet>,
+        opener: LinkId,
+        workspace: &v1::NewSessionRequest,
+    ) -> Arc<Self> {
         let family = Family {
-            client: client.clone(),
-            outlet: Lock::new(Outlet::new()),
+            outlet,
+            opener,
+            span: tracing::info_span!("session", id = tracing::field::Empty),
+            opened: Signal::default(),
             closing: Signal::default(),
+            is_closed: AtomicBool::new(false),
             parents: Lock::default(),
         };
-        Self(Arc::new(Shared {
-            family: Arc::new(family),
+        Arc::new(Self {
             id: OnceLock::new(),
-            cwd: cwd.to_owned(),
-            additional_directories: additional.to_vec(),
+            cwd: workspace.cwd.clone(),
+            additional_directories: workspace.additional_directories.clone(),
             parent: None,
             options: Lock::default(),
-            templates: Templates::default(),
-        }))
+            family: Arc::new(family),
+        })
     }
 
-    /// The session's id.
+    /// The subagent that `announcement` describes.
+    pub(crate) fn child(self: &Arc<Self>, announcement: &v1::SubagentUpdate) -> Arc<Self> {
+        fn or_parents<T: Clone>(own: &Patch<T>, parents: &T) -> T {
+            own.value().unwrap_or(parents).clone()
+        }
+        let id = &announcement.session_id;
+        let additional = &announcement.additional_directories;
+        let child = Arc::new(Self {
+            id: OnceLock::from(id.clone()),
+            cwd: or_parents(&announcement.cwd, &self.cwd),
+            additional_directories: or_parents(additional, &self.additional_directories),
+            parent: Some(self.clone()),
+            options: Lock::new(Options::of_subagent()),
+            family: self.family.clone(),
+        });
+        if self.outlet().is_shared() {
+            let latest = &mut self.outlet().lock().latest;
+            latest.watch(self.id(), id, Arc::downgrade(&child));
+        }
+        child
+    }
+
     #[inline]
-    pub fn id(&self) -> &v1::SessionId {
-        self.0.id.get_or_init(|| unique_id().into())
+    pub(crate) fn id(&self) -> &v1::SessionId {
+        self.id.get_or_init(|| unique_id().into())
     }
 
-    /// The session's working folder. It is always one of the folders that the agent may use.
-    pub fn cwd(&self) -> &Path {
-        &self.0.cwd
-    }
-
-    /// The session's other workspace folders.
-    pub fn additional_directories(&self) -> &[PathBuf] {
-        &self.0.additional_directories
-    }
-
-    /// Makes a relative path absolute, against [`cwd`](Self::cwd). It confines nothing.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.cwd().join(path)
-    }
-
-    /// The client that has this session open.
-    #[inline]
-    pub fn client(&self) -> &ClientConnection {
-        &self.0.family.client
-    }
-
-    /// Sends an update at any time: commands, a title, usage, a notice. For a turn's own content
-    /// use [`Turn::update`](crate::Turn::update), which keeps it ahead of the turn's response.
-    ///
-    /// Relative paths are resolved, and a checklist goes out in the form that the client prefers.
-    /// What the client did not advertise fails with
-    /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
-    ///
-    /// The protocol leaves these to the agent:
-    /// - Report plans and their progress, each time as the whole plan, and remove a dropped one.
-    /// - Put nothing essential in a notice, which the user may never see.
-    /// - Give one message one `messageId`, and no other message the same.
-    /// - Label money with an ISO 4217 code, times in ISO 8601, and binary data in base64.
-    /// - Put your own data in `_meta`, never credentials; start private enum values with `_`.
-    pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.send_between_turns(update.into(), None).await
-    }
-
-    /// Like [`update`](Self::update), with `_meta` on the notification itself.
-    pub async fn update_with_meta(
-        &self,
-        update: impl Into<SessionUpdate>,
-        meta: v1::Meta,
-    ) -> Result<()> {
-        self.send_between_turns(update.into(), Some(meta)).await
-    }
-
-    /// Waits until the session begins to close, so that its background work can stop.
-    pub async fn closed(&self) {
-        self.closing().wait().await;
-    }
-
-    async fn send_between_turns(
-        &self,
-        update: SessionUpdate,
-        meta: Option<v1::Meta>,
-    ) -> Result<()> {
-        self.client().peer().room().await?;
-        self.send(update, meta.as_ref(), Keep::Yes, || Ok(()))?;
-        self.outlet().flush()
-    }
-
-    /// Sends an update now, provided that `admit`, which runs under the outlet's lock, agrees.
-    pub(crate) fn send(
-        &self,
-        update: SessionUpdate,
-        meta: Option<&v1::Meta>,
-        keep: Keep,
-        admit: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let update = match adapt::update(self.client().capabilities(), self.cwd(), update)? {
-            SessionUpdate::CurrentModeUpdate(update) => {
-                let choice = Choice::Mode(update.current_mode_id);
-                return self.edit_options(update.meta, admit, |options| choice.make(options));
-            }
-            SessionUpdate::ConfigOptionUpdate(update) => {
-                let list = update.config_options;
-                return self.edit_options(update.meta, admit, |options| options.replace(list));
-            }
-            update => update,
-        };
-        if let SessionUpdate::SubagentUpdate(child) = &update {
-            self.note_subagent(child)?;
-        }
-        let mut outlet = self.outlet();
-        admit()?;
-        let keep = if crate::journal::is_history(&update) {
-            keep
-        } else {
-            Keep::No
-        };
-        let params = Params {
-            session_id: self.id(),
-            update: &update,
-            meta,
-        };
-        outlet.send(self.client(), &params, keep)?;
-        if let Some(journal) = outlet.journal.as_ref().filter(|_| keep != Keep::No) {
-            journal.record(self.id(), &update, meta);
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn replay(
-        &self,
-        id: &v1::SessionId,
-        entry: SessionUpdate,
-        meta: Option<v1::Meta>,
-    ) -> Result<()> {
-        let client = self.client();
-        if id != self.id() && client.capabilities().subagents.is_none() {
-            return Ok(());
-        }
-        let Some(update) = adapt::history(client.capabilities(), self.cwd(), entry) else {
-            return Ok(());
-        };
-        if id != self.id() && !self.0.family.parents.lock().contains_key(id) {
-            let message = "Replay a subagent's announcement before its history";
-            return Err(Error::misuse(message));
-        }
-        if let SessionUpdate::SubagentUpdate(child) = &update {
-            self.adopt(id, &child.session_id)?;
-        }
-        client.peer().room().await?;
-        let params = Params {
-            session_id: id,
-            update: &update,
-            meta: meta.as_ref(),
-        };
-        self.outlet().replay(client, &params)
+    /// The id, if it is fixed yet.
+    pub(crate) fn fixed_id(&self) -> Option<&v1::SessionId> {
+        self.id.get()
     }
 
     pub(crate) fn set_id(&self, id: v1::SessionId) -> Result<()> {
-        if *self.0.id.get_or_init(|| id.clone()) == id {
+        if *self.id.get_or_init(|| id.clone()) == id {
             return Ok(());
         }
         let message = "The session already has an id; call `set_id` before anything else";
@@ -222,65 +128,80 @@ impl SessionHandle {
     }
 
     #[inline]
-    pub(crate) fn outlet(&self) -> MutexGuard<'_, Outlet> {
-        self.0.family.outlet.lock()
+    pub(crate) fn outlet(&self) -> &Arc<Outlet> {
+        &self.family.outlet
     }
 
+    /// Takes the outlet's lock, unless the session is closed.
     #[inline]
-    pub(crate) fn templates(&self) -> &Templates {
-        &self.0.templates
-    }
-
-    pub(crate) fn closing(&self) -> &Signal {
-        &self.0.family.closing
-    }
-
-    pub(crate) fn stop_holding(&self) {
-        self.outlet().open(self.client());
-    }
-
-    pub(crate) fn record_prompt(&self, prompt: &[v1::ContentBlock]) -> Result<()> {
-        let journal = self.outlet().journal.clone();
-        journal.map_or(Ok(()), |journal| {
-            journal.record_prompt(prompt, &unique_id().into(), None)
-        })
-    }
-
-    /// Waits until all that was recorded is on disk.
-    pub(crate) async fn commit(&self) -> Result<()> {
-        let journal = self.outlet().journal.clone();
-        match journal {
-            Some(journal) => journal.commit().await,
-            None => Ok(()),
+    pub(crate) fn lock(&self) -> Result<MutexGuard<'_, Audience>> {
+        let audience = self.outlet().lock();
+        match self.family.is_closed.load(Relaxed) {
+            true => Err(Error::closed()),
+            false => Ok(audience),
         }
     }
-}
 
-impl fmt::Debug for SessionHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SessionHandle")
-            .field("id", &self.0.id.get())
-            .field("cwd", &self.0.cwd)
-            .finish_non_exhaustive()
-    }
-}
-
-/// Closes a session and its subagents when dropped, however many handles remain.
-pub(crate) struct Closer(Arc<Family>);
-
-impl Closer {
-    pub(crate) fn new(session: &SessionHandle) -> Self {
-        Self(session.0.family.clone())
-    }
-}
-
-impl Drop for Closer {
-    fn drop(&mut self) {
-        let family = &self.0;
-        family.closing.trip();
-        family.outlet.lock().close();
-        for (child, _) in family.parents.lock().drain() {
-            family.client.table().remove_child(&child);
+    /// Fails unless a client knows the session, as it must for a request that names it.
+    pub(crate) fn check_opened(&self) -> Result<()> {
+        if self.family.opened.is_tripped() || self.family.closing.is_tripped() {
+            return Ok(());
         }
+        let message = "The client does not know this session yet; ask once it has opened";
+        Err(Error::misuse(message))
+    }
+
+    /// Ends the setup, and gives the options for the response to `opener`'s request. If it is to
+    /// `replay`, the journal's `history` comes first.
+    pub(crate) fn announce(
+        &self,
+        opener: &Attaching,
+        replay: bool,
+        history: Option<Position>,
+    ) -> Options {
+        let mut options = self.options.lock();
+        let mut audience = self.outlet().lock();
+        self.end_setup(&mut options, &mut audience);
+        opener.plan(&mut audience, replay, history);
+        options.clone()
+    }
+
+    /// Ends the setup of a session that takes the place of `earlier`, before the same viewers.
+    pub(crate) fn announce_in_place_of(&self, earlier: &Session) -> Result<()> {
+        let before = earlier.options.lock().clone();
+        let mut options = self.options.lock();
+        let mut audience = self.outlet().lock();
+        self.end_setup(&mut options, &mut audience);
+        let change = OptionsChanged {
+            session: self.id().clone(),
+            before,
+            after: options.clone(),
+            answered: None,
+            meta: None,
+        };
+        audience.send_options(self.family.opener, change)
+    }
+
+    fn end_setup(&self, options: &mut Options, audience: &mut Audience) {
+        options.stage = Stage::Announced;
+        if let Some(journal) = audience.journal() {
+            journal.record_options(options.to_store());
+        }
+        audience.session = Some(self.id().clone());
+        self.family.span.record("id", self.id().as_str());
+    }
+
+    /// Attaches a viewer to the open session, and gives the options for its response.
+    pub(crate) fn join(&self, guest: Guest, replay: bool) -> Result<(Attaching, Options)> {
+        let options = self.options.lock();
+        Ok((self.outlet().join(guest, replay)?, options.clone()))
+    }
+
+    /// Refuses whatever the handles of this session and its subagents send from now on.
+    pub(crate) fn close(&self) {
+        self.family.closing.trip();
+        let audience = self.outlet().lock();
+        self.family.is_closed.store(true, Relaxed);
+        audience.tell_of_change();
     }
 }

@@ -7,58 +7,81 @@ use std::collections::HashSet;
 
 use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory};
 
+use super::viewer::LinkId;
+use crate::journal::Values;
+use crate::size::json_size;
 use crate::{Error, Result};
 
-use crate::journal::Values;
-
 #[derive(Clone, Default)]
-pub(super) struct Options {
+pub(crate) struct Options {
     list: Vec<SessionConfigOption>,
     /// The mode option came from `set_modes`, so a new list without one keeps it.
     separate_modes: bool,
-    pub(super) audience: Audience,
+    pub(crate) stage: Stage,
     /// Stored values that are yet to be restored.
-    pub(super) waiting: Values,
+    pub(crate) waiting: Values,
 }
 
-/// What the client has been told, which decides how it hears of a change.
+/// What viewers have been told, which decides how they hear of a change.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Audience {
+pub(crate) enum Stage {
     /// The response that opens the session will carry the state.
     #[default]
     NotYet,
-    Options,
-    OptionsAndModes,
-    /// The client only watches, so it sees each select's current value alone.
+    Announced,
+    /// A client only watches, so it sees each select's current value alone.
     Subagent,
 }
 
+/// The protocol's two requests that make a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Setter {
+    Mode,
+    Option,
+}
+
+/// One change, of which each viewer shows what its client can see.
+pub(crate) struct OptionsChanged {
+    pub(crate) session: v1::SessionId,
+    pub(crate) before: Options,
+    pub(crate) after: Options,
+    /// The link that asked for it, to which the response will say part of it.
+    pub(crate) answered: Option<(LinkId, Setter)>,
+    pub(crate) meta: Option<v1::Meta>,
+}
+
+impl OptionsChanged {
+    pub(super) fn size(&self) -> usize {
+        json_size(&self.before.list) + json_size(&self.after.list)
+    }
+}
+
 impl Options {
-    pub(super) fn of_subagent() -> Self {
+    pub(crate) fn of_subagent() -> Self {
         Self {
-            audience: Audience::Subagent,
+            stage: Stage::Subagent,
             ..Self::default()
         }
     }
 
-    pub(super) fn list(&self) -> &[SessionConfigOption] {
+    pub(crate) fn list(&self) -> &[SessionConfigOption] {
         &self.list
     }
 
-    pub(super) fn get(&self, id: &str) -> Option<&SessionConfigOption> {
+    pub(crate) fn get(&self, id: &str) -> Option<&SessionConfigOption> {
         self.list.iter().find(|option| option.id == id)
     }
 
-    pub(super) fn mode_option(&self) -> Option<&SessionConfigOption> {
+    pub(crate) fn mode_option(&self) -> Option<&SessionConfigOption> {
         self.list.iter().find(|option| is_mode(option))
     }
 
-    pub(super) fn mode(&self) -> Option<v1::SessionModeId> {
+    pub(crate) fn mode(&self) -> Option<v1::SessionModeId> {
         let select = as_select(self.mode_option()?)?;
         Some(select.current_value.as_str().into())
     }
 
-    pub(super) fn modes(&self) -> Option<v1::SessionModeState> {
+    pub(crate) fn modes(&self) -> Option<v1::SessionModeState> {
         let option = self.mode_option()?;
         let modes = as_select(option)?.options.iter().map(|value| {
             let mut mode = v1::SessionMode::new(value.value.as_str(), &value.name);
@@ -71,7 +94,7 @@ impl Options {
         Some(state)
     }
 
-    pub(super) fn replace(&mut self, mut list: Vec<SessionConfigOption>) -> Result<()> {
+    pub(crate) fn replace(&mut self, mut list: Vec<SessionConfigOption>) -> Result<()> {
         let keeps_modes = self.separate_modes && !list.iter().any(is_mode);
         if keeps_modes {
             list.splice(0..0, self.mode_option().cloned());
@@ -86,7 +109,7 @@ impl Options {
         self.mode_option().is_some_and(|mode| mode.id == option.id)
     }
 
-    pub(super) fn replace_modes(&mut self, modes: v1::SessionModeState) -> Result<()> {
+    pub(crate) fn replace_modes(&mut self, modes: v1::SessionModeState) -> Result<()> {
         let values = modes.available_modes.into_iter().map(|mode| {
             let mut value = v1::SessionConfigSelectOption::new(mode.id.as_str(), mode.name);
             value.description = mode.description;
@@ -109,7 +132,7 @@ impl Options {
     }
 
     /// Gives an option a value, which outdates a stored one. Returns false if either is not listed.
-    pub(super) fn set(&mut self, id: &str, value: v1::SessionConfigOptionValue) -> bool {
+    pub(crate) fn set(&mut self, id: &str, value: v1::SessionConfigOptionValue) -> bool {
         let option = self.list.iter_mut().find(|option| option.id == id);
         let listed = option.is_some_and(|option| option.set(value));
         if listed {
@@ -118,30 +141,33 @@ impl Options {
         listed
     }
 
-    /// The first waiting value that this client's user could pick now.
-    pub(super) fn due(
+    /// The first waiting value that a user could pick now, whose client has `booleans` or not.
+    pub(crate) fn due(
         &self,
-        client: &v1::ClientCapabilities,
+        booleans: bool,
     ) -> Option<(v1::SessionConfigId, v1::SessionConfigOptionValue)> {
         self.list.iter().find_map(|option| {
             let value = self.waiting.get(option.id.as_str())?;
-            let is_due = option.accepts(value) && is_visible(option, client);
+            let is_due = option.accepts(value) && is_visible(option, booleans);
             is_due.then(|| (option.id.clone(), value.clone()))
         })
     }
 
     /// What a journal is to keep: each current value, unless a stored one still waits.
-    pub(super) fn to_store(&self) -> Values {
+    pub(crate) fn to_store(&self) -> Values {
         let current = self.list.iter();
         let current = current.filter_map(|it| Some((it.id.to_string(), it.current_value()?)));
         current.chain(self.waiting.clone()).collect()
     }
 
-    /// The full list, as this client may see it.
-    pub(super) fn shown(&self, client: &v1::ClientCapabilities) -> Vec<SessionConfigOption> {
-        let visible = self.list.iter().filter(|option| is_visible(option, client));
+    /// The full list, as a client with or without `booleans` may see it.
+    pub(crate) fn shown(&self, booleans: bool) -> Vec<SessionConfigOption> {
+        let visible = self
+            .list
+            .iter()
+            .filter(|option| is_visible(option, booleans));
         let mut shown: Vec<_> = visible.cloned().collect();
-        if self.audience == Audience::Subagent {
+        if self.stage == Stage::Subagent {
             for option in &mut shown {
                 if let SessionConfigKind::Select(select) = &mut option.kind {
                     let current = select.options.iter();
@@ -154,10 +180,7 @@ impl Options {
     }
 }
 
-pub(super) fn is_visible(option: &SessionConfigOption, client: &v1::ClientCapabilities) -> bool {
-    let offer = client.session.as_ref();
-    let offer = offer.and_then(|session| session.config_options.as_ref());
-    let booleans = offer.is_some_and(|options| options.boolean.is_some());
+pub(crate) fn is_visible(option: &SessionConfigOption, booleans: bool) -> bool {
     booleans || !matches!(option.kind, SessionConfigKind::Boolean(_))
 }
 

@@ -75,12 +75,10 @@ impl Writer {
         };
         let options = summary.options.iter();
         let options = options.map(|(id, it)| (id.clone(), value(it))).collect();
-        let cwd = summary.cwd.clone();
         let journal = Self::new(store, Buffer::new(summary, recovery.end), recovery.lists);
         journal.hold(claim);
         Some(Restored {
             journal,
-            cwd,
             options,
             subagents: recovery.subagents,
             prompt_keys: recovery.prompt_keys,

@@ -28,7 +28,7 @@ impl Turn {
         let id = v1::CompactionId::from(unique_id());
         let update = CompactionUpdate::new(id.clone(), CompactionStatus::InProgress);
         let item = Unfinished::Compaction(id.clone());
-        self.begin(item, update.into()).await?;
+        self.begin(item, update.into(), None).await?;
         let turn = self.clone();
         Ok(CompactionHandle { turn, id })
     }
@@ -60,7 +60,7 @@ impl CompactionHandle {
     }
 
     async fn finish(self, update: CompactionUpdate) -> Result<()> {
-        self.turn.peer().room().await?;
+        self.turn.session().room_to_finish().await;
         self.turn.finish(&self.item(), update.into())
     }
 

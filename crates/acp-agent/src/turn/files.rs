@@ -10,6 +10,9 @@ use crate::{Error, Result};
 impl Turn {
     /// Reads a file through the client. A relative path is resolved against the session's `cwd`.
     ///
+    /// Files are those of the client that prompted. A client of protocol version 2 has none, and
+    /// gives [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
+    ///
     /// A missing file is the client's error -32002. Passed on with `?`, it fails the turn with "The
     /// agent hit an internal error", so catch it where it is to be expected:
     ///
@@ -38,8 +41,10 @@ impl Turn {
         mut request: v1::ReadTextFileRequest,
     ) -> Result<v1::ReadTextFileResponse> {
         let session = self.session();
-        let offered = session.client().capabilities().fs.read_text_file;
-        Error::unless(offered, "reading files")?;
+        let offered = |it: &v1::ClientCapabilities| it.fs.read_text_file;
+        session
+            .client()
+            .check(|it| Error::unless(offered(it), "reading files"))?;
         request.session_id = session.id().clone();
         request.path = session.resolve(request.path);
         request.line = request.line.map(|line| line.max(1));
@@ -47,7 +52,8 @@ impl Turn {
     }
 
     /// Writes a whole file through the client. Ask first, with
-    /// [`ToolHandle::ask`](crate::ToolHandle::ask), unless the user's mode says otherwise.
+    /// [`ToolHandle::ask`](crate::ToolHandle::ask), unless the user's mode says otherwise. A client
+    /// of protocol version 2 has no files.
     pub async fn write_text_file(
         &self,
         path: impl AsRef<Path>,
@@ -64,8 +70,10 @@ impl Turn {
         mut request: v1::WriteTextFileRequest,
     ) -> Result<v1::WriteTextFileResponse> {
         let session = self.session();
-        let offered = session.client().capabilities().fs.write_text_file;
-        Error::unless(offered, "writing files")?;
+        let offered = |it: &v1::ClientCapabilities| it.fs.write_text_file;
+        session
+            .client()
+            .check(|it| Error::unless(offered(it), "writing files"))?;
         request.session_id = session.id().clone();
         request.path = session.resolve(request.path);
         self.call(request).await

@@ -2,13 +2,16 @@
 
 mod compaction;
 mod files;
+mod output;
 mod permission;
+mod running;
+mod shown;
 mod snapshot;
 mod terminal;
 mod text;
 mod tool;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,15 +21,19 @@ use acp_types::v1::{self, SessionUpdate, StopReason};
 
 pub use self::compaction::CompactionHandle;
 pub use self::permission::Approval;
+pub(crate) use self::running::Origin;
+use self::shown::Shown;
 use self::snapshot::Snapshots;
 pub use self::terminal::{TerminalHandle, TerminalOutcome};
-pub(crate) use self::text::Templates;
 pub use self::tool::ToolHandle;
 use crate::elicitation::Scope;
-use crate::session::Keep;
+use crate::journal::Voice;
+use crate::session::{Answer, Asking, Keep, Question};
 use crate::signal::Signal;
-use crate::unwind::{Lock, isolate};
-use crate::{Accepted, Elicitation, Error, ErrorKind, Result, SessionHandle, SubagentHandle};
+use crate::unwind::Lock;
+use crate::{
+    Accepted, ClientConnection, Elicitation, Error, Result, SessionHandle, SubagentHandle,
+};
 
 /// A running turn, and everything that an agent does in one.
 ///
@@ -47,17 +54,21 @@ use crate::{Accepted, Elicitation, Error, ErrorKind, Result, SessionHandle, Suba
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Turn(Arc<Shared>);
+pub struct Turn(Arc<TurnState>);
 
-struct Shared {
+struct TurnState {
     session: SessionHandle,
     /// Tripped by a cancel, and after the turn has ended.
     stop: Arc<Signal>,
     /// Set under the outlet's lock, so a sender that holds that lock and finds it unset is ahead
     /// of the response.
     over: AtomicBool,
-    unfinished: Lock<BTreeSet<Unfinished>>,
+    /// With each tool call, what it has yet to show.
+    unfinished: Lock<BTreeMap<Unfinished, Option<Arc<Lock<Shown>>>>>,
     snapshots: Lock<Snapshots>,
+    /// The message that text goes to, in a turn that no user's message sets apart from the last.
+    message: Option<Lock<Option<(Voice, v1::MessageId)>>>,
+    span: tracing::Span,
 }
 
 /// Something that the client shows as under way until it is told otherwise.
@@ -120,8 +131,14 @@ impl Turn {
     pub async fn elicit(&self, elicitation: Elicitation) -> Result<Accepted> {
         let session = self.session();
         let scope = Scope::Session(session.id().clone());
-        let answer = self.admit(|_| elicitation.send(session.client(), scope))?;
-        self.wait_for_user(answer).await?
+        let request = elicitation.into_request(session.client(), scope)?;
+        let question = Question::Elicitation(session.id().clone(), request);
+        match (self.ask(&question).await?, &question) {
+            ((Answer::Elicitation(response), client), Question::Elicitation(_, request)) => {
+                Accepted::judge(client, &request.mode, response)
+            }
+            _ => Err(Error::rejected("The user gave no answer", None)),
+        }
     }
 
     /// Gives a subagent a task, runs `work` as the subagent's turn, and waits for it.
@@ -153,9 +170,9 @@ impl Turn {
                 | SessionUpdate::SubagentUpdate(_)
                 | SessionUpdate::UsageUpdate(_)
         );
-        let (session, meta) = (self.session(), meta.as_ref());
+        let session = self.session();
         if settles {
-            self.peer().room().await?;
+            session.room().await?;
             session.send(update, meta, Keep::Yes, || self.check_not_over())
         } else {
             self.room().await?;
@@ -171,16 +188,19 @@ impl Turn {
         }
         tokio::select! {
             biased;
-            room = self.peer().room() => Ok(room?),
+            room = self.session().room() => room,
             () = self.cancelled() => Err(Error::cancelled()),
         }
     }
 
     /// Lets `send` queue a request, ahead of the turn's response and only if it is not cancelled.
     fn admit<T>(&self, send: impl FnOnce(&JsonRpcPeer) -> Result<T>) -> Result<T> {
-        let outlet = self.session().outlet();
-        self.check_running()?;
-        outlet.check_open()?;
+        let session = self.session();
+        let audience = session.lock(|| self.check_running())?;
+        session.session().check_opened()?;
+        if !audience.has(session.link()) {
+            return Err(ClientConnection::gone());
+        }
         send(self.peer())
     }
 
@@ -189,33 +209,43 @@ impl Turn {
         Ok(self.until_cancelled(call).await??)
     }
 
-    /// Waits for the user's answer. One that comes after a cancel counts for nothing.
-    async fn wait_for_user<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
+    /// Puts a question to the user, and gives the answer with the client that it came from. One
+    /// that comes after a cancel counts for nothing.
+    async fn ask(&self, question: &Question) -> Result<(Answer, ClientConnection)> {
         let (session, running) = (self.session(), || self.check_running());
+        running()?;
+        let (link, stop) = (session.link(), &self.0.stop);
+        let asking = Asking::begin(session.session(), link, question, stop, &running)?;
         let waiting = v1::StateUpdate::RequiresAction(v1::RequiresActionStateUpdate::default());
         session.report_state(waiting, running);
-        let answer = self.until_cancelled(answer).await?;
-        session.report_state(crate::session::running(), running);
-        running().map(|()| answer)
+        let answer = self.until_cancelled(asking.answer(&running)).await?;
+        session.report_state(crate::handle::running(), running);
+        let (answer, from) = running().and(answer)?;
+        Ok((answer, ClientConnection::of(from)))
     }
 
     /// Announces something that must be finished before the turn is.
-    async fn begin(&self, item: Unfinished, update: SessionUpdate) -> Result<()> {
+    async fn begin(
+        &self,
+        item: Unfinished,
+        update: SessionUpdate,
+        shown: Option<Arc<Lock<Shown>>>,
+    ) -> Result<()> {
         self.room().await?;
         let mut unfinished = self.0.unfinished.lock();
-        if unfinished.contains(&item) {
+        if unfinished.contains_key(&item) {
             return Err(Error::misuse("Two tool calls have the same id"));
         }
         let running = || self.check_running();
         self.session().send(update, None, Keep::Yes, running)?;
-        unfinished.insert(item);
+        unfinished.insert(item, shown);
         Ok(())
     }
 
     /// Sends the last word on `item`, unless the turn's end already has.
     fn finish(&self, item: &Unfinished, update: SessionUpdate) -> Result<()> {
         let mut unfinished = self.0.unfinished.lock();
-        if !unfinished.contains(item) {
+        if !unfinished.contains_key(item) {
             return self.check_not_over();
         }
         let session = self.session();
@@ -261,16 +291,6 @@ impl Turn {
             false => Ok(()),
         }
     }
-
-    pub(crate) fn start(session: SessionHandle, stop: Arc<Signal>) -> Running {
-        Running(Self(Arc::new(Shared {
-            session,
-            stop,
-            over: AtomicBool::new(false),
-            unfinished: Lock::default(),
-            snapshots: Lock::default(),
-        })))
-    }
 }
 
 /// The error for a call in a cancelled turn. It yields now and then, so that a loop which ignores
@@ -286,63 +306,5 @@ impl fmt::Debug for Turn {
             .field("session", self.session())
             .field("cancelled", &self.is_cancelled())
             .finish_non_exhaustive()
-    }
-}
-
-/// The library's hold on a turn. Dropping it ends the turn and wakes whatever still waits in it.
-pub(crate) struct Running(Turn);
-
-impl Running {
-    /// Runs the handler until it returns or outstays a cancel, then ends the turn.
-    pub(crate) async fn run<F>(&self, handler: impl FnOnce(Turn) -> F) -> Result<v1::PromptResponse>
-    where
-        F: Future<Output = Result<v1::PromptResponse>>,
-    {
-        let turn = &self.0;
-        let outstayed = async {
-            turn.cancelled().await;
-            tokio::time::sleep(turn.session().client().table().limits().cancel_grace).await;
-        };
-        let handler = isolate(async {
-            turn.check_running()?;
-            handler(turn.clone()).await
-        });
-        // The timer goes first: a busy handler uses up the task's budget, and with none left a
-        // timer never fires.
-        let result = tokio::select! {
-            biased;
-            () = outstayed => Err(Error::cancelled()),
-            result = handler => result,
-        };
-        self.end();
-        result.or_else(|error| match error.kind() {
-            ErrorKind::Cancelled => Ok(v1::PromptResponse::new(StopReason::Cancelled)),
-            ErrorKind::Rejected => Ok(v1::PromptResponse::new(StopReason::EndTurn)),
-            _ => Err(error),
-        })
-    }
-
-    fn end(&self) {
-        let turn = &self.0;
-        if turn.is_over() {
-            return;
-        }
-        let mut unfinished = turn.0.unfinished.lock();
-        let outlet = turn.session().outlet();
-        turn.0.over.store(true, Relaxed);
-        drop(outlet);
-        for item in std::mem::take(&mut *unfinished) {
-            let update = turn.given_up(&item);
-            let _ = turn
-                .session()
-                .send(update, None, Keep::Regardless, || Ok(()));
-        }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.end();
-        self.0.0.stop.trip();
     }
 }

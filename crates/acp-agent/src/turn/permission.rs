@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use acp_types::v1::{self, PermissionOption, PermissionOptionKind, RequestPermissionOutcome};
 
 use super::tool::{ToolHandle, status};
-use crate::session::adapt;
+use crate::handle::{paths, support};
+use crate::session::{Answer, Question};
 use crate::{Error, Result};
 
 /// Proof that the user allowed one tool call. Only [`ToolHandle::ask`] makes one, so a function
@@ -46,6 +47,10 @@ impl ToolHandle {
     /// | a rejection, an option that was not offered, an unknown outcome | `Rejected` |
     /// | `cancelled`, or any answer once the turn is cancelled | `Cancelled` |
     /// | an error, nonsense, none | `Remote`, `Decode`, `Closed` |
+    ///
+    /// In protocol version 2, `cancelled` with no cancel is a dismissal, and so `Rejected`. In a
+    /// shared session any viewer may answer, and if the client that
+    /// prompted goes away, the question waits for the next.
     ///
     /// Ask before sending data elsewhere, before writing a file that configures tools or hooks,
     /// and before moving to a mode with less oversight.
@@ -108,14 +113,21 @@ impl ToolHandle {
             return Err(Error::misuse(message));
         }
         let (turn, session) = (&self.turn, self.turn.session());
-        let mut call = self.description();
-        adapt::tool_update(session.client().capabilities(), session.cwd(), &mut call)?;
-        let mut request = v1::RequestPermissionRequest::new(session.id().clone(), call, options);
+        let mut call = self.description()?;
+        paths::of_tool_update(session.cwd(), &mut call);
+        let content = call.content.as_deref().unwrap_or_default();
+        session
+            .client()
+            .check(|it| support::tool_content(it, content))?;
+        let id = session.id().clone();
+        let mut request = v1::RequestPermissionRequest::new(id, call, options.clone());
         request.meta = meta;
 
-        let call = turn.admit(|peer| Ok(peer.prepare(&request).send()?))?;
-        let response = turn.wait_for_user(call).await??;
-        let option = allowed(request.options, response.outcome)?;
+        let (Answer::Permission(response), _) = turn.ask(&Question::Permission(request)).await?
+        else {
+            return Err(Error::rejected("The user dismissed the question", None));
+        };
+        let option = allowed(options, response.outcome)?;
         Ok(Approval {
             tool_call_id: self.id().clone(),
             option,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use acp_types::v1;
 
 use super::Turn;
-use super::text::Voice;
+use crate::journal::Voice;
 use crate::{Result, unique_id};
 
 /// The messages of one turn, by the runtime's own keys.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use acp_peer::{JsonRpcPeer, Work};
+use acp_peer::Work;
 use acp_types::{Request, v1};
 use tokio::sync::oneshot;
 
 use super::Turn;
-use crate::{Error, Result};
+use crate::{ClientConnection, Error, Result, SessionHandle};
 
 /// How much output [`Turn::terminal`] asks the client to keep.
 const OUTPUT_BYTES: u64 = 1 << 20;
@@ -63,8 +63,7 @@ impl TerminalOutcome {
 /// The duty to release a terminal.
 #[derive(Debug)]
 struct Lease {
-    peer: JsonRpcPeer,
-    session: v1::SessionId,
+    session: SessionHandle,
     id: v1::TerminalId,
     meta: Option<v1::Meta>,
     released: bool,
@@ -73,15 +72,16 @@ struct Lease {
 /// One of the requests that name a terminal.
 macro_rules! request {
     ($lease:expr, $name:ident) => {{
-        let mut request = v1::$name::new($lease.session.clone(), $lease.id.clone());
+        let mut request = v1::$name::new($lease.session.id().clone(), $lease.id.clone());
         request.meta = $lease.meta.clone();
         request
     }};
 }
 
 impl Lease {
-    /// Nobody can try a release again, so it takes reserved room and is never withdrawn.
-    fn release(&mut self) -> Result<oneshot::Receiver<acp_peer::Result<()>>> {
+    /// Nobody can try a release again, so it takes reserved room and is never withdrawn. It follows
+    /// the updates that show the terminal. If it cannot be sent, nothing is confirmed.
+    fn release(&mut self) -> oneshot::Receiver<acp_peer::Result<()>> {
         self.released = true;
         let (confirm, confirmed) = oneshot::channel();
         let pass_on = move |result: &mut acp_peer::Result<v1::ReleaseTerminalResponse>| {
@@ -90,24 +90,34 @@ impl Lease {
             Work::done()
         };
         let request = request!(self, ReleaseTerminalRequest);
-        let prepared = self.peer.prepare(&request).reserved();
-        prepared.on_response(pass_on).send()?.detach();
-        Ok(confirmed)
+        let peer = self.session.client().peer().clone();
+        let send = move || {
+            let prepared = peer.prepare(&request).reserved().on_response(pass_on);
+            prepared.send().into_iter().for_each(acp_peer::Call::detach);
+        };
+        let outlet = self.session.session().outlet();
+        outlet.lock().then(self.session.link(), send);
+        confirmed
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         if !self.released {
-            // This fails only when the client has gone, or has long stopped answering.
-            let _ = self.release();
+            drop(self.release());
         }
     }
 }
 
 impl Turn {
-    /// Starts a program in the session's `cwd`, keeping the last MiB of its output. For a shell
-    /// line, run `sh` with `["-c", line]`.
+    /// Starts a program in the session's `cwd`, keeping the last MiB of its output.
+    ///
+    /// Pass a shell line as `program`, with no `args`: a client runs that in a shell or refuses it.
+    /// Some clients join `args` unquoted for a shell, so an argument with a space or a quote in it,
+    /// such as a line after `-c`, may run something other than what the user approved.
+    ///
+    /// Terminals are those of the client that prompted. A client of protocol version 2 has none, and
+    /// gives [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
     pub async fn terminal(
         &self,
         program: impl Into<String>,
@@ -125,7 +135,9 @@ impl Turn {
         mut request: v1::CreateTerminalRequest,
     ) -> Result<TerminalHandle> {
         let session = self.session();
-        Error::unless(session.client().capabilities().terminal, "terminals")?;
+        session
+            .client()
+            .check(|it| Error::unless(it.terminal, "terminals"))?;
         request.session_id = session.id().clone();
         request.cwd = Some(match request.cwd {
             Some(cwd) => session.resolve(cwd),
@@ -134,11 +146,10 @@ impl Turn {
 
         // The lease is made on the reader, so a terminal that nobody waits for is released too.
         let (leased, lease) = oneshot::channel();
-        let (peer, session) = (self.peer().clone(), session.id().clone());
+        let session = session.clone();
         let make_lease = move |result: &mut acp_peer::Result<v1::CreateTerminalResponse>| {
             if let Ok(created) = result {
                 let _ = leased.send(Lease {
-                    peer,
                     session,
                     id: created.terminal_id.clone(),
                     meta: None,
@@ -206,19 +217,19 @@ impl TerminalHandle {
     /// Ends the command and keeps its output readable. This works after a cancel too.
     pub async fn kill(&self) -> Result<()> {
         let request = request!(self.lease, KillTerminalRequest);
-        self.lease.peer.request(request).await?;
+        self.turn.peer().request(request).await?;
         Ok(())
     }
 
     /// Releases the terminal, as dropping it would, and waits for the client to confirm.
     pub async fn release(mut self) -> Result<()> {
-        let confirmed = self.lease.release()?;
-        Ok(confirmed.await??)
+        let confirmed = self.lease.release().await;
+        Ok(confirmed.map_err(|_| ClientConnection::gone())??)
     }
 
     async fn call<R: Request>(&self, request: R) -> Result<R::Response> {
         match self.turn.is_over() {
-            true => Ok(self.lease.peer.request(request).await?),
+            true => Ok(self.turn.peer().request(request).await?),
             false => self.turn.call(request).await,
         }
     }

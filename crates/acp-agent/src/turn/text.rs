@@ -1,62 +1,51 @@
 //! Streamed text. This is the hot path: it borrows the text and writes it straight to the output
-//! buffer, with no allocation.
+//! buffers and the journal, with no allocation.
 
-use std::sync::OnceLock;
+use acp_types::v1;
 
-use acp_peer::Template;
-use acp_types::v1::{self, SessionUpdate};
-use serde::Serialize;
-
-use super::Turn;
-use crate::Result;
-pub(super) use crate::journal::Voice;
-use crate::session::{Keep, Params};
-
-/// A session's chunks, serialized but for their text.
-#[derive(Default)]
-pub(crate) struct Templates([OnceLock<Template>; 2]);
-
-impl Templates {
-    #[inline]
-    fn get(&self, voice: Voice, session: &v1::SessionId) -> &Template {
-        self.0[voice as usize].get_or_init(|| {
-            let update = |text: &str| match voice {
-                Voice::Message => SessionUpdate::agent_message(text),
-                Voice::Thought => SessionUpdate::agent_thought(text),
-            };
-            Template::new(|text| v1::SessionNotification::new(session, update(text)))
-                .expect("a chunk has its text in exactly one string")
-        })
-    }
-}
-
-/// A borrowed [`v1::ContentChunk`] of text, with its tag.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Chunk<'a> {
-    session_update: Voice,
-    content: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message_id: Option<&'a v1::MessageId>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "text")]
-struct Text<'a> {
-    text: &'a str,
-}
+use super::{Turn, refusal};
+use crate::journal::Voice;
+use crate::session::{Audience, Chunk};
+use crate::{Result, unique_id};
 
 impl Turn {
-    /// Appends Markdown text to the agent's answer. It waits while the client is behind.
+    /// Appends Markdown text to the agent's answer. It waits while the client is behind. Empty text
+    /// sends nothing.
     pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
-        self.room().await?;
-        self.send_text(Voice::Message, None, text.as_ref())
+        let sent = self.try_send(Voice::Message, text.as_ref());
+        if let Some(wait) = sent.transpose() {
+            self.wait(wait).await?;
+            self.send_text(Voice::Message, None, text.as_ref())?;
+        }
+        Ok(())
     }
 
     /// Appends text to the agent's visible reasoning.
     pub async fn think(&self, text: impl AsRef<str>) -> Result<()> {
-        self.room().await?;
-        self.send_text(Voice::Thought, None, text.as_ref())
+        let sent = self.try_send(Voice::Thought, text.as_ref());
+        if let Some(wait) = sent.transpose() {
+            self.wait(wait).await?;
+            self.send_text(Voice::Thought, None, text.as_ref())?;
+        }
+        Ok(())
+    }
+
+    /// Sends the text, or gives what it has to wait for.
+    fn try_send(&self, voice: Voice, text: &str) -> Result<Option<Delay>> {
+        let session = self.session();
+        let mut audience = session.lock(|| self.check_running())?;
+        match audience.delay(session.link()) {
+            None => self.put(&mut audience, voice, None, text).map(|()| None),
+            delay => Ok(delay),
+        }
+    }
+
+    async fn wait(&self, delay: Result<Delay>) -> Result<()> {
+        match delay {
+            Ok(delay) => self.until_cancelled(delay).await?,
+            Err(_) if self.is_cancelled() => Err(refusal().await),
+            Err(error) => Err(error),
+        }
     }
 
     pub(super) fn send_text(
@@ -65,25 +54,33 @@ impl Turn {
         message_id: Option<&v1::MessageId>,
         text: &str,
     ) -> Result<()> {
+        let mut audience = self.session().lock(|| self.check_running())?;
+        self.put(&mut audience, voice, message_id, text)
+    }
+
+    #[inline]
+    fn put(
+        &self,
+        audience: &mut Audience,
+        voice: Voice,
+        message_id: Option<&v1::MessageId>,
+        text: &str,
+    ) -> Result<()> {
         let session = self.session();
-        let mut outlet = session.outlet();
-        self.check_running()?;
-        if let Some(journal) = &outlet.journal {
-            journal.record_text(session.id(), voice, message_id, text)?;
-        }
-        if message_id.is_none() && outlet.is_direct(Keep::No) {
-            let template = session.templates().get(voice, session.id());
-            return Ok(self.peer().notify_now_from(template, text)?);
-        }
-        let params = Params {
-            session_id: session.id(),
-            update: &Chunk {
-                session_update: voice,
-                content: Text { text },
-                message_id,
-            },
-            meta: None,
+        let own = self.0.message.as_ref().map(|message| {
+            let mut message = message.lock();
+            message.take_if(|(last, _)| *last != voice);
+            let (_, id) = message.get_or_insert_with(|| (voice, unique_id().into()));
+            id.clone()
+        });
+        let chunk = Chunk {
+            session: session.id(),
+            voice,
+            message_id: message_id.or(own.as_ref()),
+            text,
         };
-        outlet.send(session.client(), &params, Keep::No)
+        audience.send_chunk(session.link(), chunk)
     }
 }
+
+type Delay = crate::journal::Pending<'static, ()>;

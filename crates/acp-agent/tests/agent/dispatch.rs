@@ -293,3 +293,16 @@ fn handles_can_cross_threads() {
 fn an_extension_method_cannot_be_registered_twice() {
     drop(echo().server().extension::<Where>().extension::<Where>());
 }
+
+#[tokio::test(start_paused = true)]
+async fn initialize_cannot_be_repeated_once_another_request_has_come() {
+    let mut wire = Wire::connect(crate::scripted::echo().server());
+    let offer = json!({"protocolVersion": 2, "clientCapabilities": everything()});
+    wire.ok("initialize", offer.clone()).await;
+    wire.ok("initialize", offer).await;
+    wire.new_session().await;
+    assert_eq!(
+        wire.code("initialize", json!({"protocolVersion": 1})).await,
+        -32600
+    );
+}

@@ -40,7 +40,8 @@ impl Agent for Gated {
 #[async_trait]
 impl Authenticate for Gated {
     fn auth_methods(&self) -> Vec<v1::AuthMethod> {
-        let methods = ["good", "bad", "page"].map(|id| v1::AuthMethodAgent::new(id, id).into());
+        let methods =
+            ["good", "bad", "page", "slow"].map(|id| v1::AuthMethodAgent::new(id, id).into());
         let terminal = v1::AuthMethodTerminal::new("terminal", "Terminal").into();
         methods.into_iter().chain([terminal]).collect()
     }
@@ -56,6 +57,10 @@ impl Authenticate for Gated {
     ) -> Result<v1::AuthenticateResponse> {
         if request.method_id == "bad" {
             return Err(Error::failed("Wrong password"));
+        }
+        if request.method_id == "slow" {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            self.token.store(true, Relaxed);
         }
         if request.method_id == "page" {
             let page = Elicitation::url("Sign in", "https://example.com");
@@ -146,7 +151,7 @@ async fn credentials_from_elsewhere_count_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_terminal_method_is_listed_only_to_a_client_that_can_run_it() {
-    for (offer, count) in [(everything(), 4), (json!({}), 3)] {
+    for (offer, count) in [(everything(), 5), (json!({}), 4)] {
         let mut wire = Wire::connect(serve(Gated::default()).authenticate());
         let params = json!({"protocolVersion": 1, "clientCapabilities": offer});
         let result = wire.ok("initialize", params).await;
@@ -183,5 +188,21 @@ async fn signing_out_does_not_overrule_credentials_that_the_agent_still_has() {
         assert_eq!(stop(&wire.turn(&session, "hi").await.0), "end_turn");
         token.store(false, Relaxed);
         assert_eq!(wire.turn(&session, "hi").await.0["error"]["code"], -32000);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn wire_order_decides_between_a_sign_in_and_a_logout_sent_together() {
+    let mut wire = connect(Gated::default()).await;
+    for method in ["good", "slow"] {
+        wire.send("authenticate", by(method)).await;
+        wire.send("logout", json!({})).await;
+        assert_eq!(wire.code("session/new", setup()).await, -32000);
+        wire.rest().await;
+        assert_eq!(wire.code("session/new", setup()).await, -32000);
+
+        wire.send("logout", json!({})).await;
+        wire.ok("authenticate", by(method)).await;
+        wire.new_session().await;
     }
 }

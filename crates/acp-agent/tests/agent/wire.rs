@@ -31,12 +31,19 @@ pub(crate) fn everything() -> Value {
 
 impl Wire {
     pub(crate) fn connect(server: Server<impl Agent>) -> Self {
+        Self::over(|transport| server.serve(transport))
+    }
+
+    pub(crate) fn over<F>(serve: impl FnOnce(Transport) -> F) -> Self
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
         let (output, agent_input) = tokio::io::duplex(1 << 16);
         let (agent_output, input) = tokio::io::duplex(1 << 16);
         Self {
             output,
             input: BufReader::new(input).lines(),
-            serving: tokio::spawn(server.serve(Transport::io(agent_input, agent_output))),
+            serving: tokio::spawn(serve(Transport::io(agent_input, agent_output))),
             last_id: 0,
         }
     }

@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// Sign in and exit; the terminal sign-in method adds this
     #[arg(long, requires = "state")]
     login: bool,
+    /// Also speak the preview of protocol version 2, to a client that offers it
+    #[arg(long)]
+    v2: bool,
 }
 
 const PAGE_SIZE: usize = 100;
@@ -48,6 +51,7 @@ pub(crate) async fn run(Command::MockAgent(args): Command) -> crate::Result<Exit
         state: args.state,
         require_auth: args.require_auth,
         page_size: args.page_size,
+        v2: args.v2,
     };
     let outcome = match &agent.state {
         Some(state) if args.login => log_in(state),
@@ -87,6 +91,7 @@ pub struct MockAgent {
     state: Option<PathBuf>,
     require_auth: bool,
     page_size: usize,
+    v2: bool,
 }
 
 impl Default for MockAgent {
@@ -102,6 +107,7 @@ impl MockAgent {
             state: None,
             require_auth: false,
             page_size: PAGE_SIZE,
+            v2: false,
         }
     }
 
@@ -135,7 +141,7 @@ impl MockAgent {
         };
         let info = v1::Implementation::new("mock-agent", env!("CARGO_PKG_VERSION"));
         let mock = Mock::new(self.require_auth, self.state.as_deref().map(login_file));
-        Server::new(info.title("Mock agent"), mock)
+        let server = Server::new(info.title("Mock agent"), mock)
             .store(FileStore::open(folder)?.page_size(self.page_size))
             .close_session()
             .logout()
@@ -152,8 +158,12 @@ impl MockAgent {
                 let extensions = json!({ "echo": true, "note": true });
                 let announced = handshake.capabilities_meta();
                 announced.insert("mock".into(), extensions);
-            })
-            .serve(transport)
-            .await
+            });
+        let server = if self.v2 {
+            server.unstable_v2()
+        } else {
+            server
+        };
+        server.serve(transport).await
     }
 }

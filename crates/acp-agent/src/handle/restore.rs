@@ -7,16 +7,14 @@ use std::task::{Context, Waker};
 
 use super::{OptionChange, SessionHandle};
 use crate::Result;
-use crate::dispatch::report;
-use crate::routes::State;
-use crate::table::{Live, Purpose};
+use crate::journal::Values;
+use crate::table::{Live, Purpose, State};
 use crate::unwind::catch_panic;
 
 impl SessionHandle {
     /// Sets those of the `stored` values that the session lists. The rest wait.
-    #[cfg(feature = "store")]
-    pub(crate) async fn restore_options(&self, state: &State, stored: super::Values) -> Result<()> {
-        self.0.options.lock().waiting = stored;
+    pub(crate) async fn restore_options(&self, state: &State, stored: Values) -> Result<()> {
+        self.session.options.lock().waiting = stored;
         self.restore_listed(state).await
     }
 
@@ -27,22 +25,31 @@ impl SessionHandle {
     /// only reads its values from the session, and a task does the rest.
     pub(crate) fn restore_newly_listed(&self) {
         let client = self.client();
-        if self.0.options.lock().due(client.capabilities()).is_none() {
+        if self
+            .session
+            .options
+            .lock()
+            .due(client.has_booleans())
+            .is_none()
+        {
             return;
         }
-        let Ok(ticket) = client.table().enqueue(self.id(), Purpose::Change) else {
+        let Ok(ticket) = client.table().enqueue(self.id(), Purpose::Change, None) else {
             return;
         };
+        let client = client.clone();
+        let runtime = client.runtime().clone();
         let restore = async move {
             ticket.ready().await;
-            if let Ok(Live { state, handle }) = ticket.live() {
+            if let Ok(Live { state, session }) = ticket.live() {
+                let handle = Self::new(session, client);
                 while let Err(error) = handle.restore_listed(&state).await {
-                    report(handle.client(), &error);
+                    handle.client().report(&error);
                 }
             }
         };
         let mut restore = Box::pin(restore);
-        let _in_runtime = client.runtime().enter();
+        let _in_runtime = runtime.enter();
         let first_poll = restore
             .as_mut()
             .poll(&mut Context::from_waker(Waker::noop()));
@@ -61,7 +68,11 @@ impl SessionHandle {
     /// that fails waits no longer.
     async fn restore_listed(&self, state: &State) -> Result<()> {
         loop {
-            let due = self.0.options.lock().due(self.client().capabilities());
+            let due = self
+                .session
+                .options
+                .lock()
+                .due(self.client().has_booleans());
             let Some((id, value)) = due else {
                 return Ok(());
             };
@@ -73,15 +84,15 @@ impl SessionHandle {
                 };
                 outcome = self.put_to_agent(state, change).await;
             }
-            self.0.options.lock().waiting.remove(id.as_str());
+            self.session.options.lock().waiting.remove(id.as_str());
             outcome?;
         }
     }
 
     async fn put_to_agent(&self, state: &State, mut change: OptionChange) -> Result<()> {
-        let agent = &self.client().routes().agent;
+        let agent = self.client().hooks();
         match catch_panic(async { agent.change(state, &mut change).await }).await {
-            Ok(()) => change.commit(drop),
+            Ok(()) => change.commit(|_| || ()),
             // A read-only mode must not silently reset. Another option may fall to its default.
             Err(refusal) if change.mode().is_some() => Err(refusal),
             Err(_) => Ok(()),

@@ -1,13 +1,15 @@
 //! Subagents: child sessions that a client can watch.
 
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use acp_types::v1::{self, Patch, StateUpdate, StopReason};
 
-use super::options::Options;
-use super::{Keep, SessionHandle, Shared, adapt};
+use super::{SessionHandle, paths, support};
+use crate::session::Keep;
 use crate::signal::Signal;
+use crate::table::Reservation;
+use crate::turn::Origin;
 use crate::unwind::Lock;
 use crate::{Error, Result, Turn, unique_id};
 
@@ -35,10 +37,21 @@ use crate::{Error, Result, Turn, unique_id};
 /// - Announce the narrowest folders that are true, and report a change before relying on it.
 /// - Report a child's model and the like with [`SessionHandle::set_config_options`].
 /// - After a load or a resume, announce a child again, under its old id, to use it again.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SubagentHandle {
     parent: SessionHandle,
     session: SessionHandle,
+    /// Its share of the limit on sessions, which its first task takes over and gives back.
+    room: Arc<Lock<Option<Reservation>>>,
+}
+
+impl std::fmt::Debug for SubagentHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SubagentHandle")
+            .field("parent", &self.parent)
+            .field("session", &self.session)
+            .finish_non_exhaustive()
+    }
 }
 
 impl SessionHandle {
@@ -48,41 +61,31 @@ impl SessionHandle {
     /// If the client has no subagents this fails with
     /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported): do the work in the parent's turn.
     pub async fn subagent(&self, mut announcement: v1::SubagentUpdate) -> Result<SubagentHandle> {
-        adapt::subagents(self.client().capabilities())?;
-        adapt::subagent_folders(self.cwd(), &mut announcement);
-        let child = Shared {
-            family: self.0.family.clone(),
-            id: OnceLock::from(announcement.session_id.clone()),
-            cwd: match &announcement.cwd {
-                Patch::Set(cwd) => cwd.clone(),
-                _ => self.0.cwd.clone(),
-            },
-            additional_directories: match &announcement.additional_directories {
-                Patch::Set(directories) => directories.clone(),
-                _ => self.0.additional_directories.clone(),
-            },
-            parent: Some(self.clone()),
-            options: Lock::new(Options::of_subagent()),
-            templates: Default::default(),
-        };
+        self.client().check(support::subagents)?;
+        paths::of_subagent(self.cwd(), &mut announcement);
+        let room = self.client().table().reserve()?;
         self.adopt(self.id(), &announcement.session_id)?;
+        let child = self.session.child(&announcement);
         self.update(announcement).await?;
         Ok(SubagentHandle {
             parent: self.clone(),
-            session: Self(Arc::new(child)),
+            session: Self::new(child, self.client.clone()),
+            room: Arc::new(Lock::new(Some(room))),
         })
     }
 
     /// Enters a subagent of this session or of one of its descendants.
     pub(crate) fn adopt(&self, parent: &v1::SessionId, child: &v1::SessionId) -> Result<()> {
-        let family = &self.0.family;
+        let family = &self.session.family;
         let mut parents = family.parents.lock();
         match parents.entry(child.clone()) {
             Entry::Occupied(known) if known.get() == parent => Ok(()),
             Entry::Vacant(unknown) if child != parent => {
                 // Checked under this lock, so that the `Closer` sees every child in the table.
-                self.outlet().check_not_closed()?;
-                family.client.table().add_child(child)?;
+                drop(self.session.lock()?);
+                self.client()
+                    .table()
+                    .add_child(child, self.session.outlet())?;
                 unknown.insert(parent.clone());
                 Ok(())
             }
@@ -93,7 +96,7 @@ impl SessionHandle {
     /// Checks that an update is about a child of this session, and follows its capabilities.
     pub(super) fn note_subagent(&self, update: &v1::SubagentUpdate) -> Result<()> {
         let child = &update.session_id;
-        if self.0.family.parents.lock().get(child) != Some(self.id()) {
+        if self.session.family.parents.lock().get(child) != Some(self.id()) {
             let message = "This is no subagent of the session; announce it with `subagent`";
             return Err(Error::misuse(message));
         }
@@ -108,7 +111,8 @@ impl SessionHandle {
 
     /// Reports a subagent's state on its parent. For any other session, does nothing.
     pub(crate) fn report_state(&self, state: StateUpdate, admit: impl FnOnce() -> Result<()>) {
-        if let Some(parent) = &self.0.parent {
+        if let Some(parent) = &self.session.parent {
+            let parent = Self::new(parent.clone(), self.client.clone());
             let mut update = v1::SubagentUpdate::new(self.id().clone());
             update.state = Patch::Set(state);
             // This fails only when there is nobody left to tell.
@@ -145,17 +149,20 @@ impl SubagentHandle {
     where
         F: Future<Output = Result<StopReason>>,
     {
-        self.session.client().peer().room().await?;
+        self.session.room().await?;
         let stop = Arc::<Signal>::default();
-        for leader in waiting.into_iter().chain([self.session.closing()]) {
+        for leader in waiting
+            .into_iter()
+            .chain([&self.session.session.family.closing])
+        {
             leader.lead(&stop);
         }
         if stop.is_tripped() {
             return Err(Error::cancelled());
         }
-        let mut busy = Busy::begin(&self.session, &stop)?;
+        let mut busy = Busy::begin(self, &stop)?;
         self.send_task(task)?;
-        let running = Turn::start(self.session.clone(), stop.clone());
+        let running = Turn::start(self.session.clone(), stop.clone(), Origin::Delegated);
         let handler = |turn| async { work(turn).await.map(v1::PromptResponse::new) };
         let result = running.run(handler).await;
         if stop.is_tripped() {
@@ -193,24 +200,33 @@ impl SubagentHandle {
 struct Busy<'a> {
     session: &'a SessionHandle,
     idle: v1::IdleStateUpdate,
+    _room: Reservation,
 }
 
 impl<'a> Busy<'a> {
-    fn begin(session: &'a SessionHandle, stop: &Arc<Signal>) -> Result<Self> {
+    fn begin(subagent: &'a SubagentHandle, stop: &Arc<Signal>) -> Result<Self> {
+        let session = &subagent.session;
         let table = session.client().table();
+        let room = subagent.room.lock().take();
+        let room = room.map_or_else(|| table.reserve(), Ok)?;
         table.begin_child_turn(session.id(), stop.clone())?;
-        let idle = idle(StopReason::Cancelled);
-        Ok(Self { session, idle })
+        session.session.outlet().lock().count_subagent(true);
+        Ok(Self {
+            session,
+            idle: idle(StopReason::Cancelled),
+            _room: room,
+        })
     }
 }
 
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
-        let Self { session, idle } = self;
+        let Self { session, idle, .. } = self;
         session.report_state(StateUpdate::Idle(std::mem::take(idle)), || Ok(()));
         // What a failed write leaves behind fails the next one, which has a caller to tell.
-        let _ = session.outlet().flush();
+        let _ = session.session.outlet().lock().flush();
         session.client().table().end_child_turn(session.id());
+        session.session.outlet().lock().count_subagent(false);
     }
 }
 

@@ -1,5 +1,10 @@
 //! Registration, and the life of one connection.
 
+mod drafts;
+#[cfg(feature = "store")]
+mod stores;
+mod users;
+
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -7,11 +12,13 @@ use acp_peer::Transport;
 use acp_types::{Notification, Request, v1};
 use serde_json::value::to_raw_value;
 
-use crate::routes::{Accepts, Guarded, Optional, Routes, SignIn, State};
+use crate::host::Host;
+use crate::routes::{Accepts, Guarded, Optional, Routes, SignIn};
 use crate::routes::{NotificationRoute, RequestRoute, new_session, route, typed};
+use crate::table::State;
 use crate::{
     Agent, Authenticate, CloseSession, DeleteSession, Error, Extension, ExtensionNotification,
-    Handshake, Limits, ListSessions, LoadSession, Logout, ResumeSession, dispatch,
+    Handshake, Limits, ListSessions, LoadSession, Logout, ResumeSession, link,
 };
 
 /// Serves an [`Agent`] to a client.
@@ -32,12 +39,12 @@ use crate::{
 /// ```
 ///
 /// To serve several connections with one agent, clone the server. Each connection has its own
-/// sessions and its own sign-in.
+/// sign-in and, unless they are [shared](#method.share_sessions), its own sessions.
 #[must_use = "a server does nothing until `serve` is awaited"]
 pub struct Server<A> {
-    pub(crate) agent: Arc<A>,
-    pub(crate) routes: Routes,
-    pub(crate) has_store: bool,
+    agent: Arc<A>,
+    routes: Arc<Routes>,
+    host: Arc<Host>,
     limits: Limits,
 }
 
@@ -56,8 +63,8 @@ impl<A: Agent> Server<A> {
         let limits = Limits::default();
         Self {
             agent,
-            routes,
-            has_store: false,
+            routes: Arc::new(routes),
+            host: Host::new(false),
             limits,
         }
     }
@@ -73,9 +80,10 @@ impl<A: Agent> Server<A> {
         A: LoadSession,
     {
         self.assert_no_store("load_session");
-        self.routes.optional.load = Some(route(&self.agent, |agent, setup, request| async move {
-            Ok(Arc::new(agent.load_session(setup, request).await?) as State)
-        }));
+        self.routes().optional.load =
+            Some(route(&self.agent, |agent, setup, request| async move {
+                Ok(Arc::new(agent.load_session(setup, request).await?) as State)
+            }));
         self
     }
 
@@ -93,7 +101,7 @@ impl<A: Agent> Server<A> {
         let resume = route(&self.agent, |agent, setup, request| async move {
             Ok(Arc::new(agent.resume_session(setup, request).await?) as State)
         });
-        self.routes.optional.resume = Some(resume);
+        self.routes().optional.resume = Some(resume);
         self
     }
 
@@ -108,7 +116,7 @@ impl<A: Agent> Server<A> {
         A: ListSessions,
     {
         self.assert_no_store("list_sessions");
-        self.routes.optional.list = Some(route(&self.agent, |agent, cx, request| async move {
+        self.routes().optional.list = Some(route(&self.agent, |agent, cx, request| async move {
             agent.list_sessions(cx, request).await
         }));
         self
@@ -119,9 +127,10 @@ impl<A: Agent> Server<A> {
     where
         A: CloseSession,
     {
-        self.routes.optional.close = Some(route(&self.agent, |agent, state, request| async move {
-            agent.close_session(typed::<A>(&state), request).await
-        }));
+        self.routes().optional.close =
+            Some(route(&self.agent, |agent, state, request| async move {
+                agent.close_session(typed::<A>(&state), request).await
+            }));
         self
     }
 
@@ -136,7 +145,7 @@ impl<A: Agent> Server<A> {
         A: DeleteSession,
     {
         self.assert_no_store("delete_session");
-        self.routes.optional.delete = Some(route(&self.agent, |agent, cx, request| async move {
+        self.routes().optional.delete = Some(route(&self.agent, |agent, cx, request| async move {
             agent.delete_session(cx, request).await
         }));
         self
@@ -152,9 +161,9 @@ impl<A: Agent> Server<A> {
         A: Authenticate,
     {
         let methods = self.agent.auth_methods();
-        dispatch::assert_distinct(&methods);
+        link::assert_distinct(&methods);
         let agent = self.agent.clone();
-        self.routes.optional.sign_in = Some(SignIn {
+        self.routes().optional.sign_in = Some(SignIn {
             methods,
             has_credentials: Arc::new(move || agent.has_credentials()),
             authenticate: route(&self.agent, |agent, cx, request| async move {
@@ -169,7 +178,7 @@ impl<A: Agent> Server<A> {
     where
         A: Logout,
     {
-        self.routes.optional.logout = Some(route(&self.agent, |agent, cx, request| async move {
+        self.routes().optional.logout = Some(route(&self.agent, |agent, cx, request| async move {
             agent.logout(cx, request).await
         }));
         self.authenticate()
@@ -181,11 +190,19 @@ impl<A: Agent> Server<A> {
     ///
     /// If its method does not start with `_`, or is registered already.
     #[track_caller]
-    pub fn extension<R: Request>(mut self) -> Self
+    pub fn extension<R: Request>(self) -> Self
     where
         A: Extension<R>,
     {
         assert_extension(R::METHOD);
+        self.add_request::<R>()
+    }
+
+    #[track_caller]
+    fn add_request<R: Request>(mut self) -> Self
+    where
+        A: Extension<R>,
+    {
         let agent = self.agent.clone();
         let route: RequestRoute = Arc::new(move |cx, request| {
             let (agent, request) = (agent.clone(), request.params::<R>()?);
@@ -197,7 +214,7 @@ impl<A: Agent> Server<A> {
             route,
             needs_sign_in: A::NEEDS_SIGN_IN,
         };
-        let earlier = self.routes.optional.requests.insert(R::METHOD, guarded);
+        let earlier = self.routes().optional.requests.insert(R::METHOD, guarded);
         assert!(earlier.is_none(), "`{}` is registered twice", R::METHOD);
         self
     }
@@ -208,11 +225,19 @@ impl<A: Agent> Server<A> {
     ///
     /// If its method does not start with `_`, or is registered already.
     #[track_caller]
-    pub fn extension_notification<N: Notification>(mut self) -> Self
+    pub fn extension_notification<N: Notification>(self) -> Self
     where
         A: ExtensionNotification<N>,
     {
         assert_extension(N::METHOD);
+        self.add_notification::<N>()
+    }
+
+    #[track_caller]
+    fn add_notification<N: Notification>(mut self) -> Self
+    where
+        A: ExtensionNotification<N>,
+    {
         let agent = self.agent.clone();
         let route: NotificationRoute = Arc::new(move |cx, note| {
             let (agent, note) = (agent.clone(), note.params::<N>()?);
@@ -222,7 +247,7 @@ impl<A: Agent> Server<A> {
             route,
             needs_sign_in: A::NEEDS_SIGN_IN,
         };
-        let notifications = &mut self.routes.optional.notifications;
+        let notifications = &mut self.routes().optional.notifications;
         let earlier = notifications.insert(N::METHOD, guarded);
         assert!(earlier.is_none(), "`{}` is registered twice", N::METHOD);
         self
@@ -230,49 +255,49 @@ impl<A: Agent> Server<A> {
 
     /// Takes images in prompts.
     pub fn accept_images(mut self) -> Self {
-        self.routes.accepts.images = true;
+        self.routes().accepts.images = true;
         self
     }
 
     /// Takes audio in prompts.
     pub fn accept_audio(mut self) -> Self {
-        self.routes.accepts.audio = true;
+        self.routes().accepts.audio = true;
         self
     }
 
     /// Takes embedded resources, such as the text of a mentioned file, in prompts.
     pub fn accept_embedded_context(mut self) -> Self {
-        self.routes.accepts.embedded_context = true;
+        self.routes().accepts.embedded_context = true;
         self
     }
 
     /// Takes MCP servers over HTTP, as a new agent that uses MCP should.
     pub fn accept_mcp_http(mut self) -> Self {
-        self.routes.accepts.mcp_http = true;
+        self.routes().accepts.mcp_http = true;
         self
     }
 
     /// Takes MCP servers over server-sent events.
     pub fn accept_mcp_sse(mut self) -> Self {
-        self.routes.accepts.mcp_sse = true;
+        self.routes().accepts.mcp_sse = true;
         self
     }
 
     /// Takes workspace folders beside a session's `cwd`.
     pub fn accept_additional_directories(mut self) -> Self {
-        self.routes.accepts.additional_directories = true;
+        self.routes().accepts.additional_directories = true;
         self
     }
 
     /// Takes a system prompt to append to the agent's own.
     pub fn accept_system_prompt(mut self) -> Self {
-        self.routes.accepts.system_prompt = true;
+        self.routes().accepts.system_prompt = true;
         self
     }
 
     /// Takes a system prompt to append to the agent's own, or to replace it.
     pub fn accept_system_prompt_override(mut self) -> Self {
-        self.routes.accepts.system_prompt_override = true;
+        self.routes().accepts.system_prompt_override = true;
         self.accept_system_prompt()
     }
 
@@ -282,14 +307,14 @@ impl<A: Agent> Server<A> {
         mut self,
         hook: impl Fn(&mut Handshake<'_>) + Send + Sync + 'static,
     ) -> Self {
-        self.routes.optional.on_initialize = Some(Arc::new(hook));
+        self.routes().optional.on_initialize = Some(Arc::new(hook));
         self
     }
 
     /// Calls `hook` when a request fails, with the cause that the client does not get to see.
     /// It replaces an earlier hook.
     pub fn on_error(mut self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        self.routes.optional.on_error = Some(Arc::new(hook));
+        self.routes().optional.on_error = Some(Arc::new(hook));
         self
     }
 
@@ -299,22 +324,28 @@ impl<A: Agent> Server<A> {
         self
     }
 
-    /// Serves one client until it hangs up, then closes its sessions. Dropping the future ends the
-    /// connection too.
+    /// Serves one client, as the default user, until it hangs up. Then its sessions close, unless
+    /// they are shared and still have a viewer or a turn. Dropping the future ends the connection too.
     ///
-    /// Fails only if reading or writing does, for another reason than the client having gone.
+    /// Fails only if reading or writing does, for another reason than the client having gone, or if
+    /// the server has been [shut down](Self::shutdown) or dropped a viewer that fell too far behind.
     ///
     /// # Panics
     ///
     /// Outside a tokio runtime. Either flavour will do, with its timer enabled.
     pub async fn serve(self, transport: Transport) -> io::Result<()> {
-        dispatch::serve(self.routes, self.limits, transport).await
+        link::serve(&self.host, self.routes, self.limits, None, transport).await
+    }
+
+    /// Clones share their routes until one of them registers more.
+    fn routes(&mut self) -> &mut Routes {
+        Arc::make_mut(&mut self.routes)
     }
 
     #[track_caller]
-    pub(crate) fn assert_no_store(&self, method: &str) {
+    fn assert_no_store(&self, method: &str) {
         assert!(
-            !self.has_store,
+            self.routes.optional.store.is_none(),
             "`store` and `{method}` serve the same request; register only one of them"
         );
     }
@@ -324,7 +355,7 @@ impl<A: Agent> Server<A> {
 fn assert_extension(method: &str) {
     assert!(
         method.starts_with('_'),
-        "the extension method `{method}` must start with `_`"
+        "the extension method `{method}` must start with `_`; for a draft of the protocol, call `draft`"
     );
 }
 
@@ -333,7 +364,7 @@ impl<A> Clone for Server<A> {
         Self {
             agent: self.agent.clone(),
             routes: self.routes.clone(),
-            has_store: self.has_store,
+            host: self.host.clone(),
             limits: self.limits.clone(),
         }
     }

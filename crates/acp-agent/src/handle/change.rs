@@ -1,23 +1,16 @@
-//! Changing a session's modes and options, from either end, and telling the client.
+//! Changing a session's modes and options, from either end, and telling the viewers.
 
-use acp_types::v1::{self, SessionConfigOption, SessionConfigOptionValue, SessionUpdate};
+use acp_types::v1::{self, SessionConfigOption, SessionConfigOptionValue};
 
-use super::options::{Audience, Options, is_visible};
-use super::{Keep, Outlet, Params, SessionHandle};
+use super::SessionHandle;
+use crate::session::Audience;
+use crate::session::options::{Options, OptionsChanged, Setter, Stage, is_visible};
 use crate::{Error, Result};
 
 /// One pick, by one of the protocol's two routes.
 pub(crate) enum Choice {
     Mode(v1::SessionModeId),
     Option(v1::SessionConfigId, SessionConfigOptionValue),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Route {
-    Mode,
-    Option,
-    /// A stored value, which no request asked for.
-    Restore,
 }
 
 impl Choice {
@@ -30,6 +23,7 @@ impl Choice {
             Self::Mode(mode) => (options.mode_option()?.id.clone(), mode.as_str().into()),
             Self::Option(id, value) => (id, value),
         };
+        let value = as_meant(options.get(id.as_str())?, value);
         let listed = options.set(id.as_str(), value.clone());
         listed.then_some((id, value))
     }
@@ -38,6 +32,19 @@ impl Choice {
         let unlisted = || Error::misuse("The session does not list that mode, option or value");
         self.apply(options).map(drop).ok_or_else(unlisted)
     }
+}
+
+/// Takes "true" for a switch, and `true` for a select that lists "true", as some clients write them.
+fn as_meant(
+    option: &SessionConfigOption,
+    value: SessionConfigOptionValue,
+) -> SessionConfigOptionValue {
+    let other = match &value {
+        _ if option.accepts(&value) => None,
+        SessionConfigOptionValue::ValueId(id) => id.as_str().parse::<bool>().ok().map(Into::into),
+        other => other.as_bool().map(|on| on.to_string().into()),
+    };
+    other.unwrap_or(value)
 }
 
 /// Modes and options. The client sees each change at once, with the full list.
@@ -94,7 +101,7 @@ impl SessionHandle {
 
     /// The current mode, if the session has modes.
     pub fn mode(&self) -> Option<v1::SessionModeId> {
-        self.0.options.lock().mode()
+        self.session.options.lock().mode()
     }
 
     /// The current value of a select option.
@@ -109,23 +116,18 @@ impl SessionHandle {
 
     /// Every option, the mode among them.
     pub fn config_options(&self) -> Vec<SessionConfigOption> {
-        self.0.options.lock().list().to_vec()
-    }
-
-    #[cfg(feature = "store")]
-    pub(crate) fn values_to_store(&self) -> super::Values {
-        self.0.options.lock().to_store()
+        self.session.options.lock().list().to_vec()
     }
 
     pub(super) fn value(&self, id: &str) -> Option<SessionConfigOptionValue> {
-        self.0.options.lock().get(id)?.current_value()
+        self.session.options.lock().get(id)?.current_value()
     }
 
     async fn edit_between_turns(
         &self,
         edit: impl FnOnce(&mut Options) -> Result<()>,
     ) -> Result<()> {
-        self.client().peer().room().await?;
+        self.room().await?;
         self.edit_options(None, || Ok(()), edit)
     }
 
@@ -135,33 +137,31 @@ impl SessionHandle {
         admit: impl FnOnce() -> Result<()>,
         edit: impl FnOnce(&mut Options) -> Result<()>,
     ) -> Result<()> {
-        let mut options = self.0.options.lock();
+        let mut options = self.session.options.lock();
         let mut next = options.clone();
         edit(&mut next)?;
-        let mut outlet = self.outlet();
-        admit()?;
-        let published = self.publish(&mut outlet, &mut options, next, None, meta);
-        drop((outlet, options));
+        let mut audience = self.lock(admit)?;
+        let published = self.publish(&mut audience, &mut options, next, None, meta);
+        drop((audience, options));
         self.restore_newly_listed();
         published
     }
 
-    /// Makes `next` the state, and tells the client whatever its own request's answer will not.
+    /// Makes `next` the state, and tells each viewer whatever its own request's answer will not.
     fn publish(
         &self,
-        outlet: &mut Outlet,
+        audience: &mut Audience,
         options: &mut Options,
         next: Options,
-        answered: Option<Route>,
+        answered: Option<Setter>,
         meta: Option<v1::Meta>,
     ) -> Result<()> {
-        outlet.check_not_closed()?;
         let before = std::mem::replace(options, next);
-        if options.audience == Audience::NotYet {
+        if options.stage == Stage::NotYet {
             return Ok(());
         }
-        let saved = match &outlet.journal {
-            Some(journal) if options.audience != Audience::Subagent => {
+        let saved = match audience.journal() {
+            Some(journal) if options.stage != Stage::Subagent => {
                 journal.record_options(options.to_store());
                 journal.flush()
             }
@@ -169,53 +169,14 @@ impl SessionHandle {
         };
         // If the answer is to be an error, the change holds all the same, so updates must say so.
         let answered = answered.filter(|_| saved.is_ok());
-        let client = self.client();
-        let mut send = |update: SessionUpdate| {
-            let params = Params {
-                session_id: self.id(),
-                update: &update,
-                meta: None,
-            };
-            outlet.send(client, &params, Keep::No)
+        let change = OptionsChanged {
+            session: self.id().clone(),
+            before,
+            after: options.clone(),
+            answered: answered.map(|setter| (self.link(), setter)),
+            meta,
         };
-        let shown = options.shown(client.capabilities());
-        if answered != Some(Route::Option) && shown != before.shown(client.capabilities()) {
-            let mut update = v1::ConfigOptionUpdate::new(shown);
-            update.meta = meta.clone();
-            send(update.into())?;
-        }
-        let expected = match answered {
-            Some(Route::Mode) => options.mode(),
-            _ => before.mode(),
-        };
-        if let Some(mode) = options.mode()
-            && options.audience == Audience::OptionsAndModes
-            && expected.as_ref() != Some(&mode)
-        {
-            let mut update = v1::CurrentModeUpdate::new(mode);
-            update.meta = meta;
-            send(update.into())?;
-        }
-        saved
-    }
-
-    /// Lets `respond` open the session with its modes and options, then sends what was held.
-    pub(crate) fn announce(
-        &self,
-        respond: impl FnOnce(Option<v1::SessionModeState>, Vec<SessionConfigOption>),
-    ) {
-        let mut options = self.0.options.lock();
-        let mut outlet = self.outlet();
-        let modes = options.modes();
-        options.audience = match modes {
-            Some(_) => Audience::OptionsAndModes,
-            None => Audience::Options,
-        };
-        if let Some(journal) = &outlet.journal {
-            journal.record_options(options.to_store());
-        }
-        respond(modes, options.shown(self.client().capabilities()));
-        outlet.open(self.client());
+        audience.send_options(self.link(), change).and(saved)
     }
 }
 
@@ -224,7 +185,8 @@ impl SessionHandle {
 #[derive(Debug)]
 pub struct OptionChange {
     session: SessionHandle,
-    route: Route,
+    /// `None` for a stored value, which no request asked for.
+    setter: Option<Setter>,
     id: v1::SessionConfigId,
     value: SessionConfigOptionValue,
     is_mode: bool,
@@ -234,14 +196,11 @@ pub struct OptionChange {
     response_meta: Option<v1::Meta>,
 }
 
-/// The result of either request.
-#[derive(serde::Serialize)]
-#[serde(rename_all = "camelCase")]
+/// What the response to either request says.
 pub(crate) struct Changed {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    config_options: Option<Vec<SessionConfigOption>>,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<v1::Meta>,
+    /// The full list, unless the request was for a mode.
+    pub(crate) options: Option<Vec<SessionConfigOption>>,
+    pub(crate) meta: Option<v1::Meta>,
 }
 
 impl OptionChange {
@@ -289,18 +248,18 @@ impl OptionChange {
         choice: Choice,
         meta: Option<v1::Meta>,
     ) -> Result<Self> {
-        let route = match choice {
-            Choice::Mode(_) => Route::Mode,
-            Choice::Option(..) => Route::Option,
-        };
-        let mut options = session.0.options.lock().clone();
-        let (id, value) = choice.apply(&mut options).ok_or_else(|| unlisted(route))?;
-        let client = session.client().capabilities();
+        let setter = Some(match choice {
+            Choice::Mode(_) => Setter::Mode,
+            Choice::Option(..) => Setter::Option,
+        });
+        let mut options = session.session.options.lock().clone();
+        let (id, value) = choice.apply(&mut options).ok_or_else(|| unlisted(setter))?;
+        let booleans = session.client().has_booleans();
         if !options
             .get(id.as_str())
-            .is_some_and(|it| is_visible(it, client))
+            .is_some_and(|it| is_visible(it, booleans))
         {
-            return Err(unlisted(route));
+            return Err(unlisted(setter));
         }
         Ok(Self {
             is_mode: options.mode_option().is_some_and(|mode| mode.id == id),
@@ -308,7 +267,7 @@ impl OptionChange {
             edited: false,
             response_meta: None,
             session,
-            route,
+            setter,
             id,
             value,
             meta,
@@ -322,44 +281,45 @@ impl OptionChange {
         value: SessionConfigOptionValue,
     ) -> Result<Self> {
         let mut change = Self::propose(session, Choice::Option(id, value), None)?;
-        change.route = Route::Restore;
+        change.setter = None;
         Ok(change)
     }
 
-    /// Makes the change, and lets `respond` answer before any other change can be reported.
-    pub(crate) fn commit(self, respond: impl FnOnce(Changed)) -> Result<()> {
-        let (session, route) = (&self.session, self.route);
-        let mut options = session.0.options.lock();
+    /// Makes the change. `answer` gives the response, which is sent before any later change is.
+    pub(crate) fn commit<R>(self, answer: impl FnOnce(Changed) -> R) -> Result<()>
+    where
+        R: FnOnce() + Send + 'static,
+    {
+        let (handle, setter) = (&self.session, self.setter);
+        let mut options = handle.session.options.lock();
         // Not the list of the proposal, unless it was edited: the agent may have set another since.
         let mut next = options.clone();
         if self.edited {
             next.replace(self.options)?;
             next.waiting.remove(self.id.as_str());
         } else if !next.set(self.id.as_str(), self.value.clone()) {
-            return Err(unlisted(route));
+            return Err(unlisted(setter));
         }
         // An answer to `session/set_mode` implies the mode that was asked for, and no other.
         let outcome = next.get(self.id.as_str()).and_then(|it| it.current_value());
-        let answered = match route {
-            Route::Mode => (outcome == Some(self.value)).then_some(route),
-            Route::Option => Some(route),
-            Route::Restore => None,
-        };
-        session.publish(&mut session.outlet(), &mut options, next, answered, None)?;
-        let list = || options.shown(session.client().capabilities());
-        respond(Changed {
-            config_options: (route == Route::Option).then(list),
-            meta: self.response_meta,
-        });
+        let answered = setter.filter(|it| *it == Setter::Option || outcome == Some(self.value));
+        let mut audience = handle.session.lock()?;
+        handle.publish(&mut audience, &mut options, next, answered, None)?;
+        if let Some(setter) = setter {
+            let list = || options.shown(handle.client().has_booleans());
+            let changed = Changed {
+                options: (setter == Setter::Option).then(list),
+                meta: self.response_meta,
+            };
+            audience.then(handle.link(), answer(changed));
+        }
         Ok(())
     }
 }
 
-fn unlisted(route: Route) -> Error {
-    Error::invalid_params(match route {
-        Route::Mode => "`modeId` names no mode of this session",
-        Route::Option | Route::Restore => {
-            "`configId` and `value` name no option and value of this session"
-        }
+fn unlisted(setter: Option<Setter>) -> Error {
+    Error::invalid_params(match setter {
+        Some(Setter::Mode) => "`modeId` names no mode of this session",
+        _ => "`configId` and `value` name no option and value of this session",
     })
 }

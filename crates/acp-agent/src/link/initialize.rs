@@ -1,0 +1,99 @@
+//! `initialize`: the version, and capabilities read off what was registered.
+
+use acp_peer::IncomingRequest;
+use acp_types::{RpcError, sharing, v1};
+use serde_json::{Value, json};
+
+use super::gate;
+use crate::client::Connection;
+use crate::routes::Routes;
+use crate::{ClientConnection, Handshake};
+
+/// Agrees on a version, and gives the client and the response. `earlier` is what was agreed before.
+pub(super) fn answer(
+    connection: &Connection,
+    routes: &Routes,
+    earlier: Option<&ClientConnection>,
+    request: &IncomingRequest<'_>,
+) -> Result<(ClientConnection, Value), RpcError> {
+    gate::kept(request.weight()).map_err(|refusal| refusal.to_answer())?;
+    #[cfg(feature = "unstable-v2")]
+    if routes.optional.v2
+        && let Some(offer) = super::v2::offer(request)?
+    {
+        let client = ClientConnection::new(connection.clone(), offer, true);
+        let response = super::v2::welcome(response(routes, &client));
+        return Ok((client, response));
+    }
+    // A client that offered another version may try again with the one that it was told.
+    if earlier.is_some_and(|it| it.initialization().protocol_version == v1::ProtocolVersion::V1) {
+        return Err(repeated());
+    }
+    let client = ClientConnection::new(connection.clone(), request.params()?, false);
+    let response = response(routes, &client);
+    Ok((client, response))
+}
+
+pub(super) fn repeated() -> RpcError {
+    RpcError::invalid_request("The connection is already initialized")
+}
+
+/// The response in version 1.
+fn response(routes: &Routes, client: &ClientConnection) -> Value {
+    let mut response = v1::InitializeResponse::new(v1::ProtocolVersion::V1);
+    response.agent_info = Some(routes.info.clone());
+    response.agent_capabilities = capabilities(routes, client.table().is_shared());
+    if let Some(sign_in) = &routes.optional.sign_in {
+        let terminal = client.capabilities().auth.terminal;
+        let listed = |m: &&v1::AuthMethod| terminal || !matches!(m, v1::AuthMethod::Terminal(_));
+        response.auth_methods = sign_in.methods.iter().filter(listed).cloned().collect();
+    }
+    if let Some(hook) = &routes.optional.on_initialize {
+        let response = &mut response;
+        hook(&mut Handshake { client, response });
+    }
+    let mut response = json!(response);
+    for (path, value) in &routes.optional.drafts {
+        let mut place = &mut response["agentCapabilities"];
+        for key in path.split('.') {
+            if !place.is_object() {
+                *place = json!({});
+            }
+            place = &mut place[key];
+        }
+        place.clone_from(value);
+    }
+    response
+}
+
+fn capabilities(routes: &Routes, is_shared: bool) -> v1::AgentCapabilities {
+    fn on<T: Default>(registered: bool) -> Option<T> {
+        registered.then(T::default)
+    }
+    let (accepts, optional) = (routes.accepts, &routes.optional);
+    let has_store = optional.store.is_some();
+    let mut all = v1::AgentCapabilities::default();
+    all.load_session = has_store || optional.load.is_some();
+    all.prompt_capabilities.image = accepts.images;
+    all.prompt_capabilities.audio = accepts.audio;
+    all.prompt_capabilities.embedded_context = accepts.embedded_context;
+    all.mcp_capabilities.http = accepts.mcp_http;
+    all.mcp_capabilities.sse = accepts.mcp_sse;
+    all.auth.logout = on(optional.logout.is_some());
+    if is_shared {
+        sharing::announce(&mut all);
+    }
+
+    let session = &mut all.session_capabilities;
+    session.resume = on(has_store || optional.resume.is_some());
+    session.list = on(has_store || optional.list.is_some());
+    session.close = on(is_shared || optional.close.is_some());
+    session.delete = on(has_store || optional.delete.is_some());
+    session.additional_directories = on(accepts.additional_directories);
+    session.system_prompt = on(accepts.system_prompt);
+    if accepts.system_prompt_override {
+        let system_prompt = session.system_prompt.get_or_insert_default();
+        system_prompt.mode.get_or_insert_default().r#override = on(true);
+    }
+    all
+}

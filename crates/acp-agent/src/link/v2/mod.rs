@@ -1,0 +1,169 @@
+//! Version 2 of the protocol, as its Preview stands: a second dialect for the same sessions.
+//!
+//! It has no types of its own. Requests are read as their counterparts in version 1, and what goes
+//! out is rewritten as JSON, but for text chunks, which have the same form in both.
+
+mod diff;
+mod handshake;
+mod rewrite;
+mod view;
+
+use std::collections::HashSet;
+
+use acp_peer::{IncomingRequest, Reply};
+use acp_types::v1;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub(super) use self::handshake::{offer, welcome};
+use self::view::StateView;
+use super::gate;
+use super::requests::{Link, Wanted, served};
+use crate::handle::{Changed, Choice};
+use crate::host::{Opened, PromptReply};
+use crate::setup::Opening;
+use crate::{ClientConnection, Error, Result};
+
+const KEY_CHARS: usize = 255;
+
+pub(super) fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    match incoming.method() {
+        "session/prompt" => prompt(link, incoming),
+        "session/set_config_option" => set_option(link, incoming),
+        "session/new" => open(link, incoming, Opening::New),
+        "session/resume" => open(link, incoming, Opening::Resume),
+        "session/fork" if link.routes.optional.fork => open(link, incoming, Opening::Fork),
+        "session/list" => link.list(incoming),
+        "session/close" => link.close(incoming),
+        "session/delete" => link.delete(incoming),
+        "auth/login" => served(lists_sign_in(link)).and_then(|()| link.authenticate(incoming)),
+        "auth/logout" => served(lists_sign_in(link)).and_then(|()| link.logout(incoming)),
+        _ => link.extension(incoming),
+    }
+}
+
+fn lists_sign_in(link: &Link) -> bool {
+    let terminal = link.client.capabilities().auth.terminal;
+    let mut methods = link
+        .routes
+        .optional
+        .sign_in
+        .iter()
+        .flat_map(|it| &it.methods);
+    methods.any(|method| terminal || !matches!(method, v1::AuthMethod::Terminal(_)))
+}
+
+fn open(link: &Link, incoming: &IncomingRequest<'_>, opening: Opening) -> Result<Reply> {
+    link.check_signed_in()?;
+    let mut wanted = Wanted::read(opening, incoming)?;
+    if opening == Opening::Resume {
+        match wanted.workspace.unknown.remove("replayFrom") {
+            None | Some(Value::Null) => {}
+            Some(cursor) if cursor["type"] == "start" => wanted.opening = Opening::Load,
+            Some(_) => {
+                return Err(Error::invalid_params(
+                    "`replayFrom` must have the type `start`",
+                ));
+            }
+        }
+    }
+    let mut names = HashSet::new();
+    for server in &wanted.workspace.mcp_servers {
+        match server {
+            _ if !names.insert(server.name()) => {
+                return Err(Error::invalid_params(
+                    "Two servers in `mcpServers` have the same name",
+                ));
+            }
+            v1::McpServer::Stdio(server) => gate::absolute("mcpServers", &server.command)?,
+            v1::McpServer::Sse(_) => {
+                return Err(Error::invalid_params(
+                    "Version 2 has no sse servers in `mcpServers`",
+                ));
+            }
+            _ => {}
+        }
+    }
+    let view = StateView::new(link, &wanted);
+    link.open(incoming, wanted, Box::new(view), opened)
+}
+
+fn opened(_: &ClientConnection, id: Option<&v1::SessionId>, opened: Opened<'_>) -> Value {
+    let options = Some(opened.options.shown(true)).filter(|it| !it.is_empty());
+    rewrite::without_nulls(json!({
+        "sessionId": id,
+        "configOptions": options.map(|it| rewrite::options(&it)),
+        "_meta": opened.meta,
+    }))
+}
+
+fn prompt(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    link.check_signed_in()?;
+    let mut request: v1::PromptRequest = incoming.params()?;
+    if request.prompt.is_empty() {
+        return Err(Error::invalid_params("`prompt` must have a block"));
+    }
+    let key = match request.unknown.remove("idempotencyKey") {
+        None | Some(Value::Null) => None,
+        Some(Value::String(key)) if (1..=KEY_CHARS).contains(&key.chars().count()) => Some(key),
+        Some(_) => {
+            let message =
+                format!("`idempotencyKey` must be a string of 1 to {KEY_CHARS} characters");
+            return Err(Error::invalid_params(message));
+        }
+    };
+    // A repeat takes no place in the queue, so a full one does not refuse it.
+    if let (Some(key), Ok(live)) = (&key, link.sessions.table.live(&request.session_id)) {
+        let audience = live.session.outlet().lock();
+        if let Some(id) = audience
+            .message_of(key)
+            .filter(|_| audience.has(link.client.id()))
+        {
+            return Ok(Reply::value(Ok(json!({ "messageId": id }))));
+        }
+    }
+    link.prompt(incoming, request, |responder| {
+        let respond = |inserted: Result<_, _>| {
+            responder.send(inserted.map(|id: v1::MessageId| json!({ "messageId": id })));
+        };
+        PromptReply::AtStart(key, Box::new(respond))
+    })
+}
+
+fn set_option(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Request {
+        session_id: v1::SessionId,
+        config_id: v1::SessionConfigId,
+        #[serde(rename = "type")]
+        kind: Option<String>,
+        value: Value,
+        #[serde(rename = "_meta")]
+        meta: Option<v1::Meta>,
+    }
+
+    link.check_signed_in()?;
+    let request: Request = incoming.params()?;
+    let value = match (request.kind.as_deref(), request.value) {
+        (None | Some("id"), Value::String(id)) => id.into(),
+        (None | Some("boolean"), Value::Bool(on)) => on.into(),
+        _ => {
+            let message =
+                "`type` must be `id` with a string as `value`, or `boolean` with a boolean";
+            return Err(Error::invalid_params(message));
+        }
+    };
+    let choice = Choice::Option(request.config_id, value);
+    link.change(
+        &request.session_id,
+        choice,
+        request.meta,
+        |changed: Changed| {
+            rewrite::without_nulls(json!({
+                "configOptions": rewrite::options(&changed.options.unwrap_or_default()),
+                "_meta": changed.meta,
+            }))
+        },
+    )
+}

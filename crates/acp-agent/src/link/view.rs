@@ -1,0 +1,298 @@
+//! What a client of version 1 is shown of a session.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use acp_peer::Template;
+use acp_types::sharing::TurnMarker;
+use acp_types::{Notification, v1};
+use serde::Serialize;
+use serde_json::json;
+
+use super::fit;
+use super::requests::{Link, Wanted};
+use crate::handle::support;
+use crate::journal::{Pending, Voice};
+use crate::session::options::{Options, OptionsChanged, Setter};
+use crate::session::{Answer, Chunk, LinkId, Outlet, Question, TurnEvent, Viewer};
+use crate::setup::Opening;
+use crate::unwind::Lock;
+use crate::{ClientConnection, Result};
+
+/// Tells a client why the agent is about to hang up on it.
+const DISCONNECT: &str = "_acp-rs/disconnect";
+
+/// The shared sessions that one connection has attached.
+pub(super) struct Attachments {
+    /// By the address of each.
+    outlets: Lock<(HashMap<usize, Weak<Outlet>>, Presence)>,
+    why_dropped: OnceLock<&'static str>,
+}
+
+#[derive(PartialEq)]
+enum Presence {
+    Connected,
+    Gone,
+}
+
+impl Attachments {
+    pub(super) fn new() -> Self {
+        Self {
+            outlets: Lock::new((HashMap::new(), Presence::Connected)),
+            why_dropped: OnceLock::new(),
+        }
+    }
+
+    /// Detaches the connection for good, and gives what it had attached when it first left.
+    pub(super) fn leave(&self, link: LinkId) -> Vec<Arc<Outlet>> {
+        let outlets: Vec<_> = {
+            let (outlets, presence) = &mut *self.outlets.lock();
+            *presence = Presence::Gone;
+            outlets.values().filter_map(Weak::upgrade).collect()
+        };
+        for outlet in &outlets {
+            outlet.detach(link);
+        }
+        outlets
+    }
+
+    pub(super) fn why_dropped(&self) -> Option<&'static str> {
+        self.why_dropped.get().copied()
+    }
+}
+
+pub(super) struct View {
+    pub(super) client: ClientConnection,
+    /// A new session's is not known until it has opened.
+    pub(super) session: Option<v1::SessionId>,
+    attachments: Arc<Attachments>,
+    /// Its key among the attachments.
+    outlet: Option<usize>,
+    /// The response that opened the session had `modes`.
+    has_modes: bool,
+    stream: Option<Stream>,
+}
+
+/// The message whose chunk went out last. From its second chunk on, only the text is serialized.
+struct Stream {
+    session: v1::SessionId,
+    voice: Voice,
+    message_id: Option<v1::MessageId>,
+    template: Option<Template>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Params<'a, U> {
+    session_id: &'a v1::SessionId,
+    update: U,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<&'a v1::Meta>,
+}
+
+/// A borrowed [`v1::ContentChunk`] of text, with its tag.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TextChunk<'a> {
+    session_update: Voice,
+    content: Text<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<&'a v1::MessageId>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+struct Text<'a> {
+    text: &'a str,
+}
+
+impl View {
+    pub(super) fn new(link: &Link, wanted: &Wanted) -> Self {
+        Self {
+            client: link.client.clone(),
+            session: wanted
+                .id
+                .clone()
+                .filter(|_| wanted.opening != Opening::Fork),
+            attachments: link.attachments.clone(),
+            outlet: None,
+            has_modes: false,
+            stream: None,
+        }
+    }
+
+    pub(super) fn send(
+        &self,
+        session_id: &v1::SessionId,
+        update: impl Serialize,
+        meta: Option<&v1::Meta>,
+    ) -> Result<()> {
+        let params = Params {
+            session_id,
+            update,
+            meta,
+        };
+        let method = v1::SessionNotification::METHOD;
+        Ok(self.client.peer().notify_now_untyped(method, &params)?)
+    }
+
+    /// Whether this is a subagent, and the client has none.
+    #[inline]
+    fn hides(&self, session: &v1::SessionId) -> bool {
+        self.client.capabilities().subagents.is_none() && self.session.as_ref() != Some(session)
+    }
+
+    /// The options that the client is to be sent for a change, unless it knows them.
+    pub(super) fn changed_options(
+        &self,
+        change: &OptionsChanged,
+    ) -> Option<Vec<v1::SessionConfigOption>> {
+        let booleans = self.client.has_booleans();
+        let is_answered = change.answered == Some((self.client.id(), Setter::Option));
+        let shown = change.after.shown(booleans);
+        (!is_answered && shown != change.before.shown(booleans)).then_some(shown)
+    }
+}
+
+impl Viewer for View {
+    #[inline]
+    fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        if chunk.text.is_empty() || self.hides(chunk.session) {
+            return Ok(());
+        }
+        if let Some(stream) = &mut self.stream
+            && (stream.voice, stream.message_id.as_ref()) == (chunk.voice, chunk.message_id)
+            && stream.session == *chunk.session
+        {
+            let template = match &mut stream.template {
+                Some(template) => template,
+                none => none.insert(Template::new(|text| Chunk { text, ..chunk }.to_note())?),
+            };
+            return Ok(self.client.peer().notify_now_from(template, chunk.text)?);
+        }
+        self.stream = Some(Stream {
+            session: chunk.session.clone(),
+            voice: chunk.voice,
+            message_id: chunk.message_id.cloned(),
+            template: None,
+        });
+        let update = TextChunk {
+            session_update: chunk.voice,
+            content: Text { text: chunk.text },
+            message_id: chunk.message_id,
+        };
+        self.send(chunk.session, update, None)
+    }
+
+    fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()> {
+        match fit::update(self.client.capabilities(), &note.update, own) {
+            Some(update) if !self.hides(&note.session_id) => {
+                self.send(&note.session_id, update, note.meta.as_ref())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn options(&mut self, change: &OptionsChanged) -> Result<()> {
+        if self.hides(&change.session) {
+            return Ok(());
+        }
+        if let Some(options) = self.changed_options(change) {
+            let mut update = v1::ConfigOptionUpdate::new(options);
+            update.meta.clone_from(&change.meta);
+            self.send(&change.session, v1::SessionUpdate::from(update), None)?;
+        }
+        let knows_mode = change.answered == Some((self.client.id(), Setter::Mode));
+        let has_modes = self.has_modes && self.session.as_ref() == Some(&change.session);
+        if let Some(mode) = change.after.mode().filter(|_| has_modes && !knows_mode)
+            && change.before.mode().as_ref() != Some(&mode)
+        {
+            let mut update = v1::CurrentModeUpdate::new(mode);
+            update.meta.clone_from(&change.meta);
+            self.send(&change.session, v1::SessionUpdate::from(update), None)?;
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, session: &v1::SessionId, event: &TurnEvent, own: bool) {
+        let marker = match event {
+            TurnEvent::Cancelled => TurnMarker::Cancelled,
+            TurnEvent::Started if !own => TurnMarker::Started,
+            TurnEvent::Ended(outcome) if !own => {
+                let reason = outcome.as_ref().as_ref().map(|it| it.stop_reason.clone());
+                TurnMarker::Ended(reason.map_err(Clone::clone))
+            }
+            _ => return,
+        };
+        // This fails only when the client has gone.
+        let _ = self.send(session, marker.to_update(), None);
+    }
+
+    fn replayed(&mut self, _: &v1::SessionId) {}
+
+    fn opened(&mut self, session: &v1::SessionId, options: &Options) {
+        self.session = Some(session.clone());
+        self.has_modes = options.mode().is_some();
+    }
+
+    fn echoes(&self) -> bool {
+        false
+    }
+
+    fn can_ask(&self, question: &Question) -> bool {
+        let is_supported = match question {
+            Question::Permission(..) => true,
+            Question::Elicitation(_, request) => {
+                support::elicitation(self.client.capabilities(), &request.mode).is_ok()
+            }
+        };
+        is_supported && !self.hides(question.session())
+    }
+
+    fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>> {
+        Ok(match question {
+            Question::Permission(request) => {
+                let mut request = request.clone();
+                let call = fit::tool_update(self.client.capabilities(), &request.tool_call, own);
+                if let std::borrow::Cow::Owned(call) = call {
+                    request.tool_call = call;
+                }
+                let call = self.client.peer().prepare(&request).send()?;
+                Box::pin(async { Ok(Answer::Permission(call.await?)) })
+            }
+            Question::Elicitation(_, request) => {
+                let call = self.client.elicit(request)?;
+                Box::pin(async { Ok(Answer::Elicitation(call.await?)) })
+            }
+        })
+    }
+
+    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool {
+        if !outlet.is_shared() {
+            return true;
+        }
+        let (outlets, presence) = &mut *self.attachments.outlets.lock();
+        let key = *self.outlet.insert(Arc::as_ptr(outlet).addr());
+        *presence == Presence::Connected && outlets.insert(key, Arc::downgrade(outlet)).is_none()
+    }
+
+    fn disconnect(&self, reason: &'static str) {
+        if self.attachments.why_dropped.set(reason).is_ok() {
+            tracing::warn!(connection = self.client.id(), reason, "dropping a viewer");
+            let peer = self.client.peer();
+            let _ = peer.notify_now_untyped(DISCONNECT, &json!({ "reason": reason }));
+            peer.begin_close();
+        }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        let Some(key) = self.outlet else {
+            return;
+        };
+        if let (outlets, Presence::Connected) = &mut *self.attachments.outlets.lock() {
+            outlets.remove(&key);
+        }
+    }
+}

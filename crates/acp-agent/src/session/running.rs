@@ -1,0 +1,221 @@
+//! A session's running turn, as its viewers hear of it.
+
+use std::sync::Arc;
+
+use acp_types::v1;
+
+use super::outlet::{Audience, Outlet};
+use super::seat::{Cut, Item};
+use super::viewer::{LinkId, Outcome, Recipient, TurnEvent};
+use crate::journal::Position;
+use crate::signal::Signal;
+use crate::{Error, Result};
+
+pub(super) struct RunningTurn {
+    /// `None` if the agent started the turn itself.
+    pub(super) prompter: Option<LinkId>,
+    /// Where it begins in the journal of a shared session.
+    pub(super) start: Option<Position>,
+    stop: Arc<Signal>,
+    is_cancelled: bool,
+    open_questions: usize,
+}
+
+impl RunningTurn {
+    /// What a viewer that attaches now has missed since the start.
+    pub(super) fn state(&self) -> impl Iterator<Item = TurnEvent> + use<> {
+        let waiting = (self.open_questions > 0).then_some(TurnEvent::Waiting(true));
+        let cancelled = self.is_cancelled.then_some(TurnEvent::Cancelled);
+        waiting.into_iter().chain(cancelled)
+    }
+}
+
+/// The user's message that starts a turn.
+pub(crate) struct Prompt<'a> {
+    pub(crate) from: Arc<dyn Recipient>,
+    pub(crate) content: &'a [v1::ContentBlock],
+    /// The client's name for this prompt, under which it may send it again.
+    pub(crate) key: Option<&'a str>,
+}
+
+/// A turn that the viewers have been told of. Dropping it tells them that it was cancelled.
+pub(crate) struct Underway {
+    outlet: Arc<Outlet>,
+    outcome: Arc<Outcome>,
+}
+
+impl Underway {
+    pub(crate) fn end(mut self, outcome: Outcome) {
+        self.outcome = Arc::new(outcome);
+    }
+}
+
+impl Drop for Underway {
+    fn drop(&mut self) {
+        let mut audience = self.outlet.lock();
+        audience.tell(&TurnEvent::Ended(self.outcome.clone()), |_| true);
+        audience.turn = None;
+    }
+}
+
+impl Outlet {
+    /// Begins a turn that the agent starts itself.
+    pub(crate) fn begin_own_turn(self: &Arc<Self>, stop: &Arc<Signal>) -> Underway {
+        let mut audience = self.lock();
+        let journal = audience.journal.as_ref().filter(|_| audience.is_shared);
+        let start = journal.map(|journal| journal.position());
+        let underway = self.begin(&mut audience, None, start, stop);
+        audience.tell(&TurnEvent::Started, |_| true);
+        underway
+    }
+
+    /// Adds a prompt to the conversation and begins its turn, unless the journal refuses it.
+    ///
+    /// `inserted` may give a response, which follows the prompt's echo.
+    pub(crate) fn begin_prompted_turn(
+        self: &Arc<Self>,
+        prompt: Prompt<'_>,
+        stop: &Arc<Signal>,
+        inserted: impl FnOnce(&v1::MessageId) -> Option<Box<dyn FnOnce() + Send>>,
+    ) -> Result<Underway> {
+        let mut audience = self.lock();
+        let audience = &mut *audience;
+        let session = audience.session.clone().ok_or_else(Error::closed)?;
+        let (link, id) = (prompt.from.id(), v1::MessageId::from(crate::unique_id()));
+        let journal = audience.journal.as_deref();
+        let before = journal.filter(|_| audience.is_shared).map(Cut::of);
+        if let Some(journal) = journal {
+            journal.record_prompt(prompt.content, &id, prompt.key)?;
+        }
+        if let Some(key) = prompt.key {
+            audience.latest.keys.insert(key.to_owned(), id.clone());
+            self.changed.notify_waiters();
+        }
+        let start = before.as_ref().map(|cut| cut.position);
+        let underway = self.begin(audience, Some(link), start, stop);
+        audience.newest = Some(prompt.from);
+
+        let mut chunks = None;
+        for at in 0..audience.seats.len() {
+            let seat = &mut audience.seats[at];
+            before.iter().for_each(|cut| seat.cut(cut));
+            if seat.link != link {
+                audience.put(at, Item::Turn(TurnEvent::Started, false), 0);
+            } else if !seat.guest.viewer.echoes() {
+                continue;
+            }
+            if let Some(start) = start.filter(|_| !audience.is_direct(at)) {
+                audience.fall_behind(at);
+                audience.seats[at].push(Item::Journal(start, None), 0);
+                continue;
+            }
+            for chunk in chunks.get_or_insert_with(|| user_chunks(&session, &id, prompt.content)) {
+                drop(audience.seats[at].show(chunk, false));
+            }
+        }
+        if let Some(respond) = inserted(&id) {
+            audience.then(link, respond);
+        }
+        audience.tell(&TurnEvent::Started, |it| it == link);
+        Ok(underway)
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        audience: &mut Audience,
+        prompter: Option<LinkId>,
+        start: Option<Position>,
+        stop: &Arc<Signal>,
+    ) -> Underway {
+        audience.turn = Some(RunningTurn {
+            prompter,
+            start,
+            stop: stop.clone(),
+            is_cancelled: false,
+            open_questions: 0,
+        });
+        for seat in &mut audience.seats {
+            seat.follows_turn = false;
+        }
+        Underway {
+            outlet: self.clone(),
+            outcome: Arc::new(Ok(v1::StopReason::Cancelled.into())),
+        }
+    }
+}
+
+impl Audience {
+    pub(crate) fn has_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    /// Cancels the running turn, and tells every viewer but the one `by` which it is cancelled.
+    pub(crate) fn cancel_turn(&mut self, by: Option<LinkId>, meta: Option<&Arc<v1::Meta>>) {
+        let Some(turn) = self.turn.as_mut().filter(|turn| !turn.is_cancelled) else {
+            return;
+        };
+        turn.is_cancelled = true;
+        turn.stop.trip_with(meta);
+        if self.is_shared || turn.prompter.is_none() {
+            self.tell(&TurnEvent::Cancelled, |link| Some(link) != by);
+        }
+    }
+
+    /// Notes that the running turn has one question more, or one fewer.
+    pub(super) fn count_question(&mut self, stop: &Arc<Signal>, is_opened: bool) {
+        let Some(turn) = self.turn.as_mut().filter(|it| Arc::ptr_eq(&it.stop, stop)) else {
+            return;
+        };
+        match is_opened {
+            true => turn.open_questions += 1,
+            false => turn.open_questions -= 1,
+        }
+        if turn.open_questions == usize::from(is_opened) && !stop.is_tripped() {
+            self.tell(&TurnEvent::Waiting(is_opened), |_| true);
+        }
+    }
+
+    /// Notes that one more subagent is at work, or one fewer.
+    pub(crate) fn count_subagent(&mut self, is_busy: bool) {
+        match is_busy {
+            true => self.busy_subagents += 1,
+            false => self.busy_subagents -= 1,
+        }
+        self.tell_of_change();
+    }
+
+    pub(crate) fn has_busy_subagent(&self) -> bool {
+        self.busy_subagents > 0
+    }
+
+    /// The id that the prompt with this key was given.
+    pub(crate) fn message_of(&self, key: &str) -> Option<v1::MessageId> {
+        self.latest.keys.get(key).cloned()
+    }
+
+    pub(crate) fn remember_keys(&mut self, keys: Vec<(String, v1::MessageId)>) {
+        self.latest.keys.extend(keys);
+    }
+
+    fn tell(&mut self, event: &TurnEvent, hears: impl Fn(LinkId) -> bool) {
+        let prompter = self.turn.as_ref().and_then(|turn| turn.prompter);
+        for at in 0..self.seats.len() {
+            let link = self.seats[at].link;
+            if hears(link) {
+                self.put(at, Item::Turn(event.clone(), prompter == Some(link)), 0);
+            }
+        }
+    }
+}
+
+fn user_chunks(
+    session: &v1::SessionId,
+    id: &v1::MessageId,
+    prompt: &[v1::ContentBlock],
+) -> Vec<v1::SessionNotification> {
+    let chunks = prompt.iter().map(|block| {
+        let chunk = v1::ContentChunk::new(block.clone()).message_id(id.clone());
+        v1::SessionNotification::new(session, v1::SessionUpdate::UserMessageChunk(chunk))
+    });
+    chunks.collect()
+}

@@ -1,0 +1,129 @@
+//! What a session knows of those who watch it: two small traits, which the link implements.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use acp_types::{RpcError, v1};
+
+use super::options::{Options, OptionsChanged};
+use crate::Result;
+use crate::journal::{Pending, Voice};
+
+/// Names one connection within this process.
+pub(crate) type LinkId = u64;
+
+/// A connection, as far as the pace of its sessions goes.
+pub(crate) trait Recipient: Any + Send + Sync {
+    fn id(&self) -> LinkId;
+    /// Whether it takes another message without queuing past its limit.
+    fn has_room(&self) -> bool;
+    /// Waits until it does.
+    fn room(&self) -> Pending<'static, ()>;
+    /// A number that changes whenever the other end has taken some output.
+    fn progress(&self) -> u64;
+    fn wants_all_questions(&self) -> bool;
+}
+
+/// One connection's view of one session. It fits everything to its client, and sends it at once.
+///
+/// Every method runs under the outlet's lock, so none may wait or call back into the session.
+pub(crate) trait Viewer: Send {
+    fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()>;
+    /// `own` says that the update was sent through this connection's handle.
+    fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()>;
+    fn options(&mut self, change: &OptionsChanged) -> Result<()>;
+    /// `own` says that this connection prompted the turn.
+    fn turn(&mut self, session: &v1::SessionId, event: &TurnEvent, own: bool);
+    /// The history has been sent, if any was asked for.
+    fn replayed(&mut self, session: &v1::SessionId);
+    /// The response that opens the session follows at once, with these options.
+    fn opened(&mut self, session: &v1::SessionId, options: &Options);
+    /// Whether the client is shown its own prompts too.
+    fn echoes(&self) -> bool;
+    fn can_ask(&self, question: &Question) -> bool;
+    /// Sends the question. Dropping the future withdraws it.
+    fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>>;
+    /// Learns which outlet it watches, so that the end of its connection can detach it. Returns
+    /// false if the connection has ended already.
+    fn seated(&mut self, outlet: &Arc<super::Outlet>) -> bool;
+    /// Ends the connection.
+    fn disconnect(&self, reason: &'static str);
+}
+
+/// A piece of the agent's answer or reasoning that holds nothing but text.
+#[derive(Clone, Copy)]
+pub(crate) struct Chunk<'a> {
+    pub(crate) session: &'a v1::SessionId,
+    pub(crate) voice: Voice,
+    pub(crate) message_id: Option<&'a v1::MessageId>,
+    pub(crate) text: &'a str,
+}
+
+impl<'a> Chunk<'a> {
+    /// The chunk that says all that `note` does, if there is one.
+    pub(crate) fn of(note: &'a v1::SessionNotification) -> Option<Self> {
+        let (voice, chunk) = match &note.update {
+            v1::SessionUpdate::AgentMessageChunk(chunk) => (Voice::Message, chunk),
+            v1::SessionUpdate::AgentThoughtChunk(chunk) => (Voice::Thought, chunk),
+            _ => return None,
+        };
+        let v1::ContentBlock::Text(text) = &chunk.content else {
+            return None;
+        };
+        let has_meta = note.meta.is_some() || chunk.meta.is_some() || text.meta.is_some();
+        let is_known =
+            note.unknown.is_empty() && chunk.unknown.is_empty() && text.unknown.is_empty();
+        (is_known && !has_meta && text.annotations.is_none()).then_some(Self {
+            session: &note.session_id,
+            voice,
+            message_id: chunk.message_id.as_ref(),
+            text: &text.text,
+        })
+    }
+
+    pub(crate) fn to_note(self) -> v1::SessionNotification {
+        let mut chunk = v1::ContentChunk::new(self.text);
+        chunk.message_id = self.message_id.cloned();
+        let update = match self.voice {
+            Voice::Message => v1::SessionUpdate::AgentMessageChunk(chunk),
+            Voice::Thought => v1::SessionUpdate::AgentThoughtChunk(chunk),
+        };
+        v1::SessionNotification::new(self.session, update)
+    }
+}
+
+/// A step in the life of a session's own turn.
+#[derive(Clone)]
+pub(crate) enum TurnEvent {
+    Started,
+    /// Whether the turn has a question open.
+    Waiting(#[cfg_attr(not(feature = "unstable-v2"), expect(dead_code))] bool),
+    /// Someone other than this viewer cancelled it.
+    Cancelled,
+    Ended(Arc<Outcome>),
+}
+
+pub(crate) type Outcome = Result<v1::PromptResponse, RpcError>;
+
+pub(crate) enum Question {
+    Permission(v1::RequestPermissionRequest),
+    /// With the session that asks.
+    Elicitation(v1::SessionId, v1::CreateElicitationRequest),
+}
+
+impl Question {
+    pub(crate) fn session(&self) -> &v1::SessionId {
+        match self {
+            Self::Permission(request) => &request.session_id,
+            Self::Elicitation(session, _) => session,
+        }
+    }
+}
+
+pub(crate) enum Answer {
+    Permission(v1::RequestPermissionResponse),
+    Elicitation(v1::CreateElicitationResponse),
+    /// The user closed the question, and the turn goes on.
+    #[cfg_attr(not(feature = "unstable-v2"), expect(dead_code))]
+    Dismissed,
+}
