@@ -145,7 +145,10 @@ impl Report {
                 ledger.inconclusive(idle.to_string());
             }
         }
-        let rules = results::collect(&mut ledger, criteria, subject.side);
+        let mut rules = results::collect(&mut ledger, criteria, subject.side);
+        if ledger.course.interrupted {
+            rules.iter_mut().for_each(RuleResult::cut_short);
+        }
         let decided = |result: &RuleResult| {
             matches!(
                 result.outcome,

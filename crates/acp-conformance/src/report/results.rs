@@ -20,6 +20,8 @@ const TOPIC_FLAGS: &[(Side, &str, &str)] = &[
     (Side::Agent, "tool.", "--tool-prompt"),
 ];
 
+const NOTHING_SENT: &str = "nothing that this rule is about was sent";
+
 /// One rule with its outcome and evidence.
 #[derive(Clone, Debug)]
 pub struct RuleResult {
@@ -71,7 +73,7 @@ impl RuleResult {
                     if flags.is_empty() {
                         flags.extend(topic_flag(rule, side).map(str::to_owned));
                     }
-                    Some("nothing that this rule is about was sent".to_owned())
+                    Some(NOTHING_SENT.to_owned())
                 }),
             _ => None,
         };
@@ -98,6 +100,14 @@ impl RuleResult {
             known: false,
             untried,
             flags,
+        }
+    }
+
+    /// A rule that an interrupted run never came to needs no flag.
+    pub(super) fn cut_short(&mut self) {
+        if self.reason() == Some(NOTHING_SENT) {
+            self.reason = Some("the run was interrupted before it came to this rule".to_owned());
+            self.flags.clear();
         }
     }
 

@@ -57,7 +57,11 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
     let (mut valid, mut others): (Vec<_>, Vec<_>) = calls.iter().copied().partition(is_valid);
     valid.retain(|fixture| suite.needs(rule_for(&fixture.method).as_slice()));
     others.retain(|_| suite.needs(&["error.invalid-params", "rpc.survives-error"]));
-    let sent = call_with(suite, &valid).await? + call_with(suite, &others).await?;
+    let (mut sent, losses) = call_with(suite, &valid).await?;
+    // The invalid kin of a valid call that costs the connection would fail a second rule for it.
+    if losses == 0 {
+        sent += call_with(suite, &others).await?.0;
+    }
     let results: Vec<_> = ours()
         .filter(|fixture| !fixture.is_call() && applies(fixture, &suite.habits))
         .filter(|_| suite.needs(&["init.any-capabilities"]))
@@ -71,8 +75,8 @@ pub(super) async fn replay(suite: &mut Suite) -> Attempt {
 }
 
 /// Sends the calls one after another, in a new run whenever one costs the connection. Returns how
-/// many were sent.
-async fn call_with(suite: &mut Suite, fixtures: &[&Fixture]) -> Attempt<usize> {
+/// many were sent, and how many of them did that.
+async fn call_with(suite: &mut Suite, fixtures: &[&Fixture]) -> Attempt<(usize, usize)> {
     let (mut sent, mut losses) = (0, 0);
     while sent < fixtures.len() && losses < MAX_LOSSES {
         let run = suite.start(Persona::default()).await?;
@@ -87,7 +91,7 @@ async fn call_with(suite: &mut Suite, fixtures: &[&Fixture]) -> Attempt<usize> {
             }
         }
     }
-    Ok(sent)
+    Ok((sent, losses))
 }
 
 /// Whether a correct agent could send this to the client, given what the client advertises.

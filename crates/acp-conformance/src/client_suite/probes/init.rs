@@ -70,6 +70,8 @@ async fn works_without(suite: &mut Suite, trial: Trial) -> Attempt {
 pub(super) async fn future_version(suite: &mut Suite) -> Attempt {
     let mut persona = Persona::default();
     persona.result("initialize")["protocolVersion"] = FUTURE_VERSION.into();
+    // A call that did not wait for the answer is another rule's fault.
+    persona.slow = true;
     let run = suite.launch(persona).await?;
     let event = run.advance(run.settings.startup_timeout).await;
     let answer = run
@@ -79,8 +81,10 @@ pub(super) async fn future_version(suite: &mut Suite) -> Attempt {
         .ok_or("the client did not initialize")?;
     let (answer, later) = (&run.lines[answer], &run.lines[answer..]);
     let went_on = later.iter().find(|line| {
-        line.method()
-            .is_some_and(|method| method.starts_with("session/"))
+        line.frame.line() > answer.frame.line()
+            && line
+                .method()
+                .is_some_and(|method| method.starts_with("session/"))
     });
     let told = format!("told that the agent speaks version {FUTURE_VERSION}, the client");
     match (went_on, event) {
