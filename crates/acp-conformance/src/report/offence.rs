@@ -95,7 +95,9 @@ impl Step {
             Self::Key(key) => serde_json::from_str::<HashMap<String, _>>(json)
                 .ok()?
                 .remove(key)?,
-            Self::Index(index) => *serde_json::from_str::<Vec<_>>(json).ok()?.get(*index)?,
+            Self::Index(index) => serde_json::from_str::<Vec<&RawValue>>(json)
+                .ok()?
+                .get(*index)?,
         };
         Some(inner.get())
     }
