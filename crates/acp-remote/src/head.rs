@@ -107,10 +107,13 @@ impl<'a> Head<'a> {
     }
 }
 
-/// The error response to the request whose [`Head::id`] is `id`.
+/// The error response to the request whose [`Head::id`] is `id`. Its data says that it comes from
+/// the transport, and not from the other end.
 pub(crate) fn error_response(id: &str, code: i32, message: &str) -> String {
     let message = serde_json::Value::from(message);
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{message}}}}}"#)
+    let data = r#"{"acp-rs/transport":true}"#;
+    let error = format!(r#"{{"code":{code},"message":{message},"data":{data}}}"#);
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
 }
 
 /// serde would also read a struct from an array.

@@ -21,6 +21,7 @@ use crate::head::{Effect, Head, error_response};
 use crate::headers::{self, CONNECTION_ID, SESSION_ID};
 use crate::lock;
 use crate::pipe::{Lease, Pipe};
+use crate::pulse::Pulse;
 use crate::sse::Decoder;
 
 /// How long the end of one stream waits for what is still on its way on the others.
@@ -112,8 +113,20 @@ struct Inbox {
 struct Open {
     /// Our requests that name a session.
     calls: HashMap<String, (String, Effect)>,
+    /// For each load whose session's stream is open: when that stream last brought a message.
+    replays: HashMap<String, Pulse>,
     /// The stream on which each of the agent's requests came.
     questions: HashMap<String, String>,
+}
+
+impl Open {
+    fn settle(&mut self, id: &str) -> Option<(String, Effect)> {
+        let call = self.calls.remove(id)?;
+        if call.1 == Effect::Reopens {
+            self.replays.remove(&call.0);
+        }
+        Some(call)
+    }
 }
 
 impl Inbox {
@@ -132,7 +145,12 @@ impl Inbox {
     }
 
     async fn take(&self, message: &[u8], stream: Option<&str>) {
-        let wish = Head::parse(message).and_then(|head| self.note(&head, stream));
+        let head = Head::parse(message);
+        if let Some(replay) = head.as_ref().and_then(|head| self.overtaken(head, stream)) {
+            replay.beat();
+            let _ = timeout(self.pipe.limits.silence, replay.silent(STRAGGLERS)).await;
+        }
+        let wish = head.and_then(|head| self.note(&head, stream));
         // The wish must be there before the program can act on the message, unless it ends the
         // very task that is delivering it.
         let closing = match wish {
@@ -141,6 +159,19 @@ impl Inbox {
         };
         self.pipe.deliver(message).await;
         closing.map(|wish| self.wanted.try_send(wish));
+    }
+
+    /// The replay that `head` may have overtaken. The TypeScript SDK answers a load on the
+    /// connection's stream while it replays on the session's, and nothing marks the replay's end.
+    fn overtaken(&self, head: &Head<'_>, stream: Option<&str>) -> Option<Pulse> {
+        let open = &mut *lock(&self.open);
+        if !head.is_response() {
+            open.replays.get(stream?)?.beat();
+            return None;
+        }
+        let (session, effect) = open.calls.get(&head.id()?)?;
+        let replay = (*effect == Effect::Reopens).then(|| open.replays.get(session))??;
+        (stream.is_none() && head.is_success()).then(|| replay.clone())
     }
 
     fn note(&self, head: &Head<'_>, stream: Option<&str>) -> Option<Wish> {
@@ -154,7 +185,7 @@ impl Inbox {
             let subject = head.subject();
             return Some(Wish::OpenChild(subject.subagent?, subject.session?));
         }
-        let call = open.calls.remove(&head.id()?);
+        let call = open.settle(&head.id()?);
         match (head.new_session(), call, head.is_success()) {
             (Some(session), ..) | (_, Some((session, Effect::Reopens)), true) => {
                 Some(Wish::Open(session))
@@ -166,7 +197,7 @@ impl Inbox {
     }
 
     async fn fail_call(&self, id: &str, why: &Failure) {
-        lock(&self.open).calls.remove(id);
+        lock(&self.open).settle(id);
         let error = error_response(id, -32603, &format!("The request failed: {why}."));
         self.pipe.deliver(error.as_bytes()).await;
     }
@@ -333,8 +364,13 @@ impl Poster {
                     };
                 }
             }
-            let calls = id.clone().map(|id| (id, (named, head.effect())));
-            lock(&self.inbox.open).calls.extend(calls);
+            if let Some(id) = &id {
+                let mut open = lock(&self.inbox.open);
+                if head.effect() == Effect::Reopens && session.is_some() {
+                    open.replays.insert(named.clone(), Pulse::new());
+                }
+                open.calls.insert(id.clone(), (named, head.effect()));
+            }
         }
         match (self.send(session.as_deref(), message.clone()).await, id) {
             (Err(why), Some(id)) if concerns_one_message(&why) => {

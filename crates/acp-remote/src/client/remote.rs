@@ -7,7 +7,7 @@ use acp_peer::Transport;
 use http::{HeaderName, HeaderValue, Uri};
 
 use super::dial;
-use super::exchange::Target;
+use super::exchange::{Exchange, Target};
 use super::link::{Link, LinkEvent, Observer};
 use crate::{Limits, Token};
 
@@ -180,13 +180,37 @@ impl Remote {
         self.clone().open()
     }
 
-    async fn open(self) -> io::Result<Transport> {
-        if !self.is_tls() && !self.allows_plain_text && !dial::is_loopback(&self.target.uri) {
+    /// Sends one request on a socket of its own. This is for the harness, and no part of the API.
+    #[doc(hidden)]
+    pub async fn send_raw(
+        &self,
+        method: http::Method,
+        headers: http::HeaderMap,
+        body: bytes::Bytes,
+    ) -> io::Result<http::Response<hyper::body::Incoming>> {
+        self.check_plain_text()?;
+        let exchange = Exchange::new(&Arc::new(self.target.clone()), self.target.limits.silence);
+        Ok(exchange.send(method, headers, body).await?)
+    }
+
+    /// Whether the URL names this machine. This is for the harness, and no part of the API.
+    #[doc(hidden)]
+    pub fn is_loopback(&self) -> bool {
+        dial::is_loopback(&self.target.uri)
+    }
+
+    fn check_plain_text(&self) -> io::Result<()> {
+        if !self.is_tls() && !self.allows_plain_text && !self.is_loopback() {
             return Err(invalid(format!(
                 "{} is not a loopback address: use wss or https, or allow plain text",
                 dial::host(&self.target.uri)
             )));
         }
+        Ok(())
+    }
+
+    async fn open(self) -> io::Result<Transport> {
+        self.check_plain_text()?;
         let is_websocket = self.target.is_websocket;
         let mut link = Link::new(Arc::new(self.target), self.resumes, self.observer);
         let opened = match is_websocket {
