@@ -202,9 +202,8 @@ impl Exchange {
                 ErrorKind::FileTooLarge,
                 "the server refused a message for its size",
             ),
-            408 | 409 | 429 | 500.. => {
-                (ErrorKind::ResourceBusy, "the server cannot serve this now")
-            }
+            408 => (ErrorKind::TimedOut, "the request did not arrive whole"),
+            409 | 429 | 500.. => (ErrorKind::ResourceBusy, "the server cannot serve this now"),
             _ => (
                 ErrorKind::InvalidData,
                 "the server did not take the request",

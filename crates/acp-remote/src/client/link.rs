@@ -147,12 +147,13 @@ impl Link {
                 Some(_) => limits.silence.saturating_mul(self.attempts as u32),
                 None => limits.initialize_timeout,
             };
-            let response = exchange.post(offer, headers::JSON, initialize.clone());
-            match timeout(time, response)
-                .await
-                .unwrap_or(Err(Failure::silent(time)))
-            {
-                Ok(response) => return Ok((exchange.clone(), exchange.accepted(response).await?)),
+            let response = async {
+                let response = exchange.post(offer, headers::JSON, initialize.clone());
+                exchange.accepted(response.await?).await
+            };
+            let response = timeout(time, response).await;
+            match response.unwrap_or(Err(Failure::silent(time))) {
+                Ok(response) => return Ok((exchange, response)),
                 Err(failure) if self.reopens(&failure).await => {}
                 Err(failure) => return Err(failure),
             }

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
@@ -18,6 +19,9 @@ use crate::failure::Failure;
 use crate::head::Head;
 use crate::pipe::{BATCH_BYTES, Lease, Pipe};
 use crate::{lock, sse};
+
+/// How long the agent's last messages wait for their streams to open.
+const LAST_EVENTS: Duration = Duration::from_secs(2);
 
 pub(super) struct Router {
     pipe: Arc<Pipe>,
@@ -90,13 +94,19 @@ impl Router {
         while let Some(batch) = lease.next().await {
             for message in batch.messages {
                 if message.is_empty() {
+                    lock(&self.state).opening = None;
+                    let _ = timeout(LAST_EVENTS, self.drained_to(0)).await;
                     return;
                 }
                 self.route(message);
             }
-            while lock(&self.state).bytes > self.pipe.limits.resume_bytes {
-                self.drained.notified().await;
-            }
+            self.drained_to(self.pipe.limits.resume_bytes).await;
+        }
+    }
+
+    async fn drained_to(&self, bytes: usize) {
+        while lock(&self.state).bytes > bytes {
+            self.drained.notified().await;
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use acp_agent::v1::StopReason;
 use acp_peer::Direction;
-use acp_remote::{Endpoint, Listener, Transport};
+use acp_remote::{Endpoint, LinkEvent, Listener, Transport};
 use futures_util::{StreamExt, stream};
 
 use crate::agent;
@@ -69,6 +69,12 @@ async fn run(profile: Profile, seed: u64) -> usize {
     words.extend(["ask".into(), "last".into()]);
 
     let remote = profile.remote(network.address).limits(limits);
+    // The runner shows this only for a test that fails.
+    let remote = remote.on_link(move |event| {
+        if let LinkEvent::Lost { reason, .. } = event {
+            println!("seed {seed}: {reason}");
+        }
+    });
     let transport = tapped(remote.connect().await.unwrap(), &at_client);
     let (connector, mut heard) = agent::connector();
     let agent = connector.connect(transport).await.unwrap();

@@ -21,9 +21,12 @@ async fn tls_serves_both_profiles_and_an_unknown_certificate_is_refused() {
 
     use acp_remote::rustls::{ClientConfig, RootCertStore, ServerConfig};
 
+    let provider = || Arc::new(acp_remote::rustls::crypto::ring::default_provider());
     let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let (ours, another) = (certify(), certify());
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(
             vec![ours.cert.der().clone()],
@@ -48,7 +51,9 @@ async fn tls_serves_both_profiles_and_an_unknown_certificate_is_refused() {
     let trusting = |certificate: &rcgen::Certificate| {
         let mut roots = RootCertStore::empty();
         roots.add(certificate.der().clone()).unwrap();
-        ClientConfig::builder()
+        ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth()
     };
