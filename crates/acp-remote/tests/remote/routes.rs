@@ -21,6 +21,7 @@ async fn tls_serves_both_profiles_and_an_unknown_certificate_is_refused() {
 
     use acp_remote::rustls::{ClientConfig, RootCertStore, ServerConfig};
 
+    #[allow(deprecated, reason = "ring builds anywhere, and a test needs no more")]
     let provider = || Arc::new(acp_remote::rustls::crypto::ring::default_provider());
     let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let (ours, another) = (certify(), certify());
