@@ -34,6 +34,8 @@ impl Sessions {
         let (session, _closing) = if !self.table.is_shared() {
             (ticket.take(), None)
         } else if ticket.outlet().is_some_and(|it| it.detach(client.id())) {
+            // Lets another's turn withdraw its question from this link before the response.
+            tokio::task::yield_now().await;
             ticket.take_if_unwanted().unzip()
         } else {
             (None, None)

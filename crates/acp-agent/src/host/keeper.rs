@@ -12,6 +12,7 @@ use crate::session::{Audience, Chunk, Keep, Outlet, Session};
 use crate::table::{Owned, Purpose, Ticket};
 use crate::unique_id;
 
+const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 const UNWATCHED: &str =
     "\n\nThis turn was cancelled because it ran for too long with nobody watching.";
 
@@ -86,6 +87,14 @@ impl Sessions {
             }
             // Without a session, whoever has taken it out closes it.
             ticket.live().ok()?;
+            // What the store has refused is only here, so the session waits for the store too.
+            let saved = async {
+                while outlet.commit().await.is_err() {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+            };
+            let saved = tokio::time::timeout(self.table.limits().unwatched_time, saved);
+            let _ = Box::pin(saved).await;
             if let Some(unwanted) = ticket.take_if_unwanted() {
                 return Some(unwanted);
             }

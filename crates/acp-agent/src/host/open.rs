@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::Sessions;
 use crate::journal::{Position, Restored, Source};
 use crate::session::options::Options;
-use crate::session::{Attaching, Guest, Outlet, Session, Viewer};
+use crate::session::{Attaching, Guest, Newcomer, Outlet, Session};
 use crate::setup::Opening;
 use crate::table::{Closer, Live, Owned, Purpose, Reservation, State, Ticket};
 use crate::unwind::isolate;
@@ -23,7 +23,7 @@ pub(crate) struct OpenRequest {
     /// The `session/new` that it amounts to.
     pub(crate) workspace: v1::NewSessionRequest,
     pub(crate) context: Context,
-    pub(crate) viewer: Box<dyn Viewer>,
+    pub(crate) viewer: Box<dyn Newcomer>,
 }
 
 /// What its response says.
@@ -159,9 +159,9 @@ impl Sessions {
     fn guest(
         &self,
         cx: &Context,
-        viewer: Box<dyn Viewer>,
+        viewer: Box<dyn Newcomer>,
         workspace: &v1::NewSessionRequest,
-    ) -> Guest {
+    ) -> Guest<dyn Newcomer> {
         Guest {
             recipient: cx.client().to_recipient(),
             viewer,

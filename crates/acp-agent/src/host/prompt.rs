@@ -7,13 +7,11 @@ use tracing::Instrument;
 
 use super::Sessions;
 use crate::handle::{Changed, Choice};
-use crate::session::{Outcome, Prompt, Underway};
+use crate::session::{Inserted, Outcome, Prompt, Underway};
 use crate::table::{Live, Purpose, Ticket};
 use crate::turn::Origin;
 use crate::unwind::isolate;
 use crate::{ClientConnection, Context, Error, OptionChange, Result, SessionHandle, Turn};
-
-type Inserted = Result<v1::MessageId, RpcError>;
 
 /// When and how a prompt is answered.
 pub(crate) enum PromptReply {
@@ -21,7 +19,7 @@ pub(crate) enum PromptReply {
     AtEnd(Box<dyn FnOnce(Outcome) + Send>),
     /// Once it has joined the conversation, unless an earlier prompt with the same key has.
     #[cfg_attr(not(feature = "unstable-v2"), expect(dead_code))]
-    AtStart(Option<String>, Box<dyn FnOnce(Inserted) + Send>),
+    AtStart(Option<String>, Inserted),
 }
 
 /// What is left of a prompt when its turn is over, or will not run.
@@ -40,8 +38,14 @@ impl Sessions {
         request: v1::PromptRequest,
         reply: PromptReply,
     ) {
-        let (client, mut reply) = (context.client().clone(), Some(reply));
-        let end = self.run_turn(&ticket, context, request, &mut reply).await;
+        let client = context.client().clone();
+        let (at_end, key, mut at_start) = match reply {
+            PromptReply::AtEnd(respond) => (Some(respond), None, None),
+            PromptReply::AtStart(key, respond) => (None, key, Some(respond)),
+        };
+        let end = self
+            .run_turn(&ticket, context, request, key, &mut at_start)
+            .await;
         let cancelled = || RpcError::new(ErrorCode::REQUEST_CANCELLED, "The prompt was cancelled");
         let (underway, outcome, inserted) = match end {
             Ok(End::Ran(underway, result)) => {
@@ -62,12 +66,10 @@ impl Sessions {
                 true => Err(RpcError::request_cancelled("The connection is closing")),
                 false => outcome,
             };
-            let respond = move || match reply {
-                Some(PromptReply::AtEnd(respond)) => respond(outcome),
-                Some(PromptReply::AtStart(_, respond)) => {
-                    respond(outcome.and_then(|_| inserted.ok_or_else(cancelled)));
-                }
-                None => {}
+            let respond = move || match (at_end, at_start) {
+                (Some(respond), _) => respond(outcome),
+                (_, Some(respond)) => respond(outcome.and_then(|_| inserted.ok_or_else(cancelled))),
+                (None, None) => {}
             };
             match outlet {
                 Some(outlet) => outlet.lock().then(client.id(), respond),
@@ -81,13 +83,11 @@ impl Sessions {
         ticket: &Ticket,
         context: Context,
         request: v1::PromptRequest,
-        reply: &mut Option<PromptReply>,
+        key: Option<String>,
+        inserted: &mut Option<Inserted>,
     ) -> Result<End> {
         let client = context.client().clone();
-        let (key, answers_early) = match reply {
-            Some(PromptReply::AtStart(key, _)) => (key.take(), true),
-            _ => (None, false),
-        };
+        let answers_early = inserted.is_some();
         if let Some(id) = wait_unless_repeated(ticket, key.as_deref()).await {
             return Ok(End::Repeats(id));
         }
@@ -108,14 +108,6 @@ impl Sessions {
             from: client.to_recipient(),
             content: &request.prompt,
             key: key.as_deref(),
-        };
-        let inserted = |id: &v1::MessageId| -> Option<Box<dyn FnOnce() + Send>> {
-            let (id, early) = (id.clone(), reply.take_if(|_| answers_early)?);
-            Some(Box::new(move || {
-                if let PromptReply::AtStart(_, respond) = early {
-                    respond(Ok(id));
-                }
-            }))
         };
         let underway = session
             .outlet()

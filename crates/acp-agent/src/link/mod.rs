@@ -3,6 +3,7 @@
 //! The step for each message runs on the reader, in wire order: check it, take its place in its
 //! session's queue, and hand the rest to the host in a future.
 
+mod attachments;
 mod fit;
 mod gate;
 mod initialize;
@@ -23,14 +24,14 @@ use acp_types::{Notification, Request, RpcError};
 use tokio::time::timeout;
 use tracing::{Instrument, Span};
 
+use self::attachments::Attachments;
 use self::requests::Link;
 pub(crate) use self::sign_in::assert_distinct;
-use self::view::Attachments;
 use crate::client::Connection;
 use crate::host::{Admission, Host, Sessions};
 use crate::routes::Routes;
 use crate::unwind::isolate;
-use crate::{ClientConnection, Context, Limits};
+use crate::{Context, Limits};
 
 pub(crate) async fn serve(
     host: &Arc<Host>,
@@ -45,7 +46,7 @@ pub(crate) async fn serve(
         return Err(io::Error::new(io::ErrorKind::ConnectionRefused, message));
     };
     let span = tracing::info_span!("connection", id = admission.id());
-    let (sessions, attachments) = (admission.sessions(), Arc::new(Attachments::new()));
+    let (sessions, attachments) = (admission.sessions(), Arc::new(Attachments::default()));
     let peer = JsonRpcPeer::start(transport, config, |peer| Dispatcher {
         connection: Connection {
             id: admission.id(),
@@ -89,7 +90,7 @@ impl Serving {
         // Boxed, since a connection that is merely open should cost little.
         Box::pin(self.close_sessions()).await;
 
-        if let Some(reason) = self.attachments.why_dropped() {
+        if let Some(&reason) = self.attachments.why_dropped.get() {
             return Err(io::Error::other(reason));
         }
         match closed {
@@ -157,7 +158,7 @@ struct Dispatcher {
 impl Dispatcher {
     fn initialize(&mut self, request: &IncomingRequest<'_>) -> Result<serde_json::Value, RpcError> {
         let earlier = self.link.as_ref().map(|link| &link.client);
-        let (client, response): (ClientConnection, _) = match self.has_served {
+        let (client, response) = match self.has_served {
             true => return Err(initialize::repeated()),
             false => initialize::answer(&self.connection, &self.routes, earlier, request)?,
         };

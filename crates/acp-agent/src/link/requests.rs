@@ -1,19 +1,20 @@
 //! The requests about sessions, as far as they are the same in every version of the protocol.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use acp_peer::{IncomingRequest, Reply, Responder};
 use acp_types::{RpcError, v1};
 use serde::Serialize;
+use tokio::sync::RwLock;
 use tracing::{Instrument, Span};
 
+use super::attachments::Attachments;
 use super::gate;
-use super::sign_in::SignIns;
-use super::view::Attachments;
 use crate::handle::{Changed, Choice};
 use crate::host::{OpenRequest, Opened, PromptReply, Sessions};
 use crate::routes::Routes;
-use crate::session::Viewer;
+use crate::session::Newcomer;
 use crate::setup::Opening;
 use crate::table::{Purpose, Ticket};
 use crate::unwind::isolate;
@@ -27,6 +28,16 @@ pub(super) struct Link {
     pub(super) attachments: Arc<Attachments>,
     pub(super) sign_ins: Arc<SignIns>,
     pub(super) span: Span,
+}
+
+/// The sign-ins and sign-outs of one connection that are under way.
+#[derive(Default)]
+pub(super) struct SignIns {
+    /// Sign-ins may overlap each other, and a logout overlaps nothing. The lock is fair, and the
+    /// lane starts requests in wire order.
+    pub(super) order: RwLock<()>,
+    pub(super) logouts_read: AtomicUsize,
+    pub(super) logouts_done: AtomicUsize,
 }
 
 /// What a request to open a session asks for.
@@ -69,7 +80,7 @@ impl Link {
         &self,
         incoming: &IncomingRequest<'_>,
         wanted: Wanted,
-        viewer: Box<dyn Viewer>,
+        viewer: Box<dyn Newcomer>,
         result: fn(&ClientConnection, Option<&v1::SessionId>, Opened<'_>) -> T,
     ) -> Result<Reply> {
         let Wanted {

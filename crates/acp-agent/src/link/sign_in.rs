@@ -2,26 +2,15 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use acp_peer::{IncomingRequest, Reply};
 use acp_types::v1;
-use tokio::sync::RwLock;
 use tokio::task::coop::unconstrained;
 
-use super::requests::{Link, not_served};
+use super::requests::{Link, SignIns, not_served};
 use crate::unwind::isolate;
 use crate::{Error, Result};
-
-/// The sign-ins and sign-outs of one connection that are under way.
-#[derive(Default)]
-pub(super) struct SignIns {
-    /// Sign-ins may overlap each other, and a logout overlaps nothing. The lock is fair, and the
-    /// lane starts requests in wire order.
-    order: RwLock<()>,
-    logouts_read: AtomicUsize,
-    logouts_done: AtomicUsize,
-}
 
 /// A logout that has been read. Dropping it says that it is over, however it ended.
 struct LoggingOut(Arc<SignIns>);

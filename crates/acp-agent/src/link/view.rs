@@ -1,7 +1,6 @@
 //! What a client of version 1 is shown of a session.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use acp_peer::Template;
 use acp_types::sharing::TurnMarker;
@@ -9,65 +8,25 @@ use acp_types::{Notification, v1};
 use serde::Serialize;
 use serde_json::json;
 
+use super::attachments::{Attachment, Attachments};
 use super::fit;
 use super::requests::{Link, Wanted};
 use crate::handle::support;
 use crate::journal::{Pending, Voice};
 use crate::session::options::{Options, OptionsChanged, Setter};
-use crate::session::{Answer, Chunk, LinkId, Outlet, Question, TurnEvent, Viewer};
+use crate::session::{Answer, Chunk, Newcomer, Outlet, Question, TurnEvent, Viewer};
 use crate::setup::Opening;
-use crate::unwind::Lock;
 use crate::{ClientConnection, Result};
 
 /// Tells a client why the agent is about to hang up on it.
 const DISCONNECT: &str = "_acp-rs/disconnect";
-
-/// The shared sessions that one connection has attached.
-pub(super) struct Attachments {
-    /// By the address of each.
-    outlets: Lock<(HashMap<usize, Weak<Outlet>>, Presence)>,
-    why_dropped: OnceLock<&'static str>,
-}
-
-#[derive(PartialEq)]
-enum Presence {
-    Connected,
-    Gone,
-}
-
-impl Attachments {
-    pub(super) fn new() -> Self {
-        Self {
-            outlets: Lock::new((HashMap::new(), Presence::Connected)),
-            why_dropped: OnceLock::new(),
-        }
-    }
-
-    /// Detaches the connection for good, and gives what it had attached when it first left.
-    pub(super) fn leave(&self, link: LinkId) -> Vec<Arc<Outlet>> {
-        let outlets: Vec<_> = {
-            let (outlets, presence) = &mut *self.outlets.lock();
-            *presence = Presence::Gone;
-            outlets.values().filter_map(Weak::upgrade).collect()
-        };
-        for outlet in &outlets {
-            outlet.detach(link);
-        }
-        outlets
-    }
-
-    pub(super) fn why_dropped(&self) -> Option<&'static str> {
-        self.why_dropped.get().copied()
-    }
-}
 
 pub(super) struct View {
     pub(super) client: ClientConnection,
     /// A new session's is not known until it has opened.
     pub(super) session: Option<v1::SessionId>,
     attachments: Arc<Attachments>,
-    /// Its key among the attachments.
-    outlet: Option<usize>,
+    attachment: Option<Attachment>,
     /// The response that opened the session had `modes`.
     has_modes: bool,
     stream: Option<Stream>,
@@ -115,7 +74,7 @@ impl View {
                 .clone()
                 .filter(|_| wanted.opening != Opening::Fork),
             attachments: link.attachments.clone(),
-            outlet: None,
+            attachment: None,
             has_modes: false,
             stream: None,
         }
@@ -267,15 +226,6 @@ impl Viewer for View {
         })
     }
 
-    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool {
-        if !outlet.is_shared() {
-            return true;
-        }
-        let (outlets, presence) = &mut *self.attachments.outlets.lock();
-        let key = *self.outlet.insert(Arc::as_ptr(outlet).addr());
-        *presence == Presence::Connected && outlets.insert(key, Arc::downgrade(outlet)).is_none()
-    }
-
     fn disconnect(&self, reason: &'static str) {
         if self.attachments.why_dropped.set(reason).is_ok() {
             tracing::warn!(connection = self.client.id(), reason, "dropping a viewer");
@@ -286,13 +236,12 @@ impl Viewer for View {
     }
 }
 
-impl Drop for View {
-    fn drop(&mut self) {
-        let Some(key) = self.outlet else {
-            return;
-        };
-        if let (outlets, Presence::Connected) = &mut *self.attachments.outlets.lock() {
-            outlets.remove(&key);
+impl Newcomer for View {
+    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool {
+        if !outlet.is_shared() {
+            return true;
         }
+        self.attachment = self.attachments.add(outlet);
+        self.attachment.is_some()
     }
 }

@@ -6,10 +6,18 @@ use std::time::Duration;
 use acp_types::v1;
 
 use super::outlet::{Audience, Outlet};
+use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Guest, Item, Phase, Seat, SeatId};
-use super::viewer::{LinkId, Recipient, TurnEvent, Viewer};
+use super::viewer::{TurnEvent, Viewer};
 use crate::journal::{Journal, Pending, Position};
 use crate::{Error, ErrorKind, Result};
+
+/// A viewer that is about to attach.
+pub(crate) trait Newcomer: Viewer {
+    /// Learns which outlet it watches, so that the end of its connection can detach it. Returns
+    /// false if the connection has ended already.
+    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool;
+}
 
 /// A viewer whose request is not answered yet. Dropping it detaches the viewer.
 pub(crate) struct Attaching {
@@ -28,7 +36,11 @@ enum Need {
 
 impl Outlet {
     /// Seats a viewer, in place of any other of its link. What is sent from now on is held for it.
-    fn seat(self: &Arc<Self>, audience: &mut Audience, mut guest: Guest) -> Result<Attaching> {
+    fn seat(
+        self: &Arc<Self>,
+        audience: &mut Audience,
+        mut guest: Guest<dyn Newcomer>,
+    ) -> Result<Attaching> {
         let link = guest.recipient.id();
         audience.remove_seats(|seat| seat.link == link);
         if !guest.viewer.seated(self) {
@@ -36,6 +48,11 @@ impl Outlet {
         }
         audience.last_seat += 1;
         audience.newest = Some(guest.recipient.clone());
+        let guest: Guest = Guest {
+            recipient: guest.recipient,
+            viewer: guest.viewer,
+            workspace: guest.workspace,
+        };
         audience.seats.push(Seat::new(audience.last_seat, guest));
         self.changed.notify_waiters();
         Ok(Attaching {
@@ -46,12 +63,16 @@ impl Outlet {
     }
 
     /// Seats the viewer that opens the session. [`Attaching::plan`] follows once it is set up.
-    pub(crate) fn seat_opener(self: &Arc<Self>, guest: Guest) -> Result<Attaching> {
+    pub(crate) fn seat_opener(self: &Arc<Self>, guest: Guest<dyn Newcomer>) -> Result<Attaching> {
         self.seat(&mut self.lock(), guest)
     }
 
     /// Seats a viewer at a session that is open, with its history so far if it is to `replay`.
-    pub(super) fn join(self: &Arc<Self>, guest: Guest, replay: bool) -> Result<Attaching> {
+    pub(super) fn join(
+        self: &Arc<Self>,
+        guest: Guest<dyn Newcomer>,
+        replay: bool,
+    ) -> Result<Attaching> {
         let mut audience = self.lock();
         let attaching = self.seat(&mut audience, guest)?;
         let Audience {
@@ -124,6 +145,8 @@ impl Outlet {
         let page = match journal.read(from, to).await {
             Ok(page) => page,
             Err(error) => {
+                // A session that has closed meanwhile has let go of its store, which is no fault.
+                self.lock().seat_mut(seat)?;
                 let is_replaced = |audience: &Audience| {
                     let current = audience.journal.as_ref();
                     let is_replaced = current.is_some_and(|it| !Arc::ptr_eq(it, &journal));

@@ -1,11 +1,33 @@
 //! What a link that attaches must be told although no replay has it. No I/O.
 
 use std::collections::HashMap;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use acp_types::v1::{self, Patch, SessionUpdate};
 
-use super::Session;
+use super::recipient::LinkId;
+use super::viewer::TurnEvent;
+use crate::journal::Position;
+use crate::signal::Signal;
+
+pub(super) struct RunningTurn {
+    /// `None` if the agent started the turn itself.
+    pub(super) prompter: Option<LinkId>,
+    /// Where it begins in the journal of a shared session.
+    pub(super) start: Option<Position>,
+    pub(super) stop: Arc<Signal>,
+    pub(super) is_cancelled: bool,
+    pub(super) open_questions: usize,
+}
+
+impl RunningTurn {
+    /// What a viewer that attaches now has missed since the start.
+    pub(super) fn state(&self) -> impl Iterator<Item = TurnEvent> + use<> {
+        let waiting = (self.open_questions > 0).then_some(TurnEvent::Waiting(true));
+        let cancelled = self.is_cancelled.then_some(TurnEvent::Cancelled);
+        waiting.into_iter().chain(cancelled)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Latest {
@@ -20,14 +42,19 @@ struct Subagent {
     /// Parents are announced before their children.
     order: u64,
     /// It is live for as long as the agent has a handle to it.
-    session: Weak<Session>,
+    session: Weak<dyn Send + Sync>,
     parent: v1::SessionId,
     state: v1::SubagentUpdate,
 }
 
 impl Latest {
     /// Follows a subagent's updates from now on.
-    pub(super) fn watch(&mut self, parent: &v1::SessionId, id: &v1::SessionId, it: Weak<Session>) {
+    pub(super) fn watch(
+        &mut self,
+        parent: &v1::SessionId,
+        id: &v1::SessionId,
+        it: Weak<dyn Send + Sync>,
+    ) {
         if self.subagents.len() == self.subagents.capacity() {
             self.subagents.retain(|_, it| it.session.strong_count() > 0);
         }
@@ -37,7 +64,7 @@ impl Latest {
             .entry(id.clone())
             .or_insert_with(|| Subagent {
                 order: self.announcements,
-                session: Weak::new(),
+                session: Weak::<()>::new(),
                 parent: parent.clone(),
                 state: v1::SubagentUpdate::new(id.clone()),
             });

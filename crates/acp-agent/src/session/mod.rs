@@ -10,6 +10,7 @@ pub(crate) mod options;
 mod outlet;
 mod pace;
 mod question;
+mod recipient;
 mod running;
 mod seat;
 mod viewer;
@@ -22,15 +23,14 @@ use std::sync::{Arc, MutexGuard, OnceLock};
 use acp_types::v1::{self, Patch};
 use tracing::Span;
 
-pub(crate) use self::attach::Attaching;
+pub(crate) use self::attach::{Attaching, Newcomer};
 use self::options::{Options, OptionsChanged, Stage};
 pub(crate) use self::outlet::{Audience, Keep, Outlet};
 pub(crate) use self::question::Asking;
-pub(crate) use self::running::{Prompt, Underway};
+pub(crate) use self::recipient::{LinkId, Recipient};
+pub(crate) use self::running::{Inserted, Prompt, Underway};
 pub(crate) use self::seat::Guest;
-pub(crate) use self::viewer::{
-    Answer, Chunk, LinkId, Outcome, Question, Recipient, TurnEvent, Viewer,
-};
+pub(crate) use self::viewer::{Answer, Chunk, Outcome, Question, TurnEvent, Viewer};
 use crate::journal::Position;
 use crate::signal::Signal;
 use crate::unwind::Lock;
@@ -104,7 +104,7 @@ impl Session {
         });
         if self.outlet().is_shared() {
             let latest = &mut self.outlet().lock().latest;
-            latest.watch(self.id(), id, Arc::downgrade(&child));
+            latest.watch(self.id(), id, Arc::<Self>::downgrade(&child));
         }
         child
     }
@@ -192,7 +192,11 @@ impl Session {
     }
 
     /// Attaches a viewer to the open session, and gives the options for its response.
-    pub(crate) fn join(&self, guest: Guest, replay: bool) -> Result<(Attaching, Options)> {
+    pub(crate) fn join(
+        &self,
+        guest: Guest<dyn Newcomer>,
+        replay: bool,
+    ) -> Result<(Attaching, Options)> {
         let options = self.options.lock();
         Ok((self.outlet().join(guest, replay)?, options.clone()))
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use acp_types::v1::{self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory};
 
-use super::viewer::LinkId;
+use super::recipient::LinkId;
 use crate::journal::Values;
 use crate::size::json_size;
 use crate::{Error, Result};

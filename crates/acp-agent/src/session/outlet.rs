@@ -9,19 +9,16 @@ use acp_types::v1::{self, SessionUpdate};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::latest::Latest;
+use super::latest::{Latest, RunningTurn};
 use super::options::OptionsChanged;
-use super::running::RunningTurn;
+use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item, Phase, Seat, SeatId};
-use super::viewer::{Chunk, LinkId, Recipient};
+use super::viewer::Chunk;
 use crate::journal::{Journal, is_history};
 use crate::signal::Signal;
 use crate::size::json_size;
 use crate::unwind::Lock;
 use crate::{Error, ErrorKind, Limits, Result};
-
-/// How much a backlog holds in memory before it turns to the journal.
-const HELD_BYTES: usize = 256 << 10;
 
 /// What the journal does with an update that is history.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +59,8 @@ pub(crate) struct Audience {
     pub(super) unpaced: u8,
     pub(super) busy_subagents: usize,
     early_bytes: usize,
+    /// How much a backlog holds in memory before it turns to the journal.
+    held_bytes: usize,
 }
 
 /// An update, in the form in which its sender has it.
@@ -95,6 +94,7 @@ impl Outlet {
                 unpaced: 0,
                 busy_subagents: 0,
                 early_bytes: limits.early_update_bytes,
+                held_bytes: limits.peer.outbox_bytes.saturating_mul(4),
             }),
             changed: Notify::new(),
             closed: Signal::default(),
@@ -308,7 +308,7 @@ impl Audience {
             (Arc::new(note), size)
         });
         let bytes = seat.held_bytes() + *size;
-        if let Some(journal) = rereadable.filter(|_| bytes > HELD_BYTES) {
+        if let Some(journal) = rereadable.filter(|_| bytes > self.held_bytes) {
             seat.check_backlog();
             seat.push(Item::Journal(journal.position(), None), 0);
             return Ok(());

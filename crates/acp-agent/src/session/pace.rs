@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::outlet::{Audience, Outlet};
+use super::recipient::LinkId;
 use super::seat::Phase;
-use super::viewer::LinkId;
 use crate::journal::Pending;
 
 /// How many updates a sender that waits for no link sends before it lets other tasks run.

@@ -12,8 +12,9 @@ use acp_types::v1;
 
 use super::Session;
 use super::outlet::Outlet;
+use super::recipient::{LinkId, Recipient};
 use super::seat::{Phase, Seat, SeatId};
-use super::viewer::{Answer, LinkId, Question, Recipient};
+use super::viewer::{Answer, Question};
 use crate::journal::Pending;
 use crate::signal::Signal;
 use crate::{Error, ErrorKind, Result};

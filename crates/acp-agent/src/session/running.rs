@@ -1,34 +1,18 @@
 //! A session's running turn, as its viewers hear of it.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use acp_types::v1;
 
+use super::latest::RunningTurn;
 use super::outlet::{Audience, Outlet};
+use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item};
-use super::viewer::{LinkId, Outcome, Recipient, TurnEvent};
+use super::viewer::{Outcome, TurnEvent};
 use crate::journal::Position;
 use crate::signal::Signal;
 use crate::{Error, Result};
-
-pub(super) struct RunningTurn {
-    /// `None` if the agent started the turn itself.
-    pub(super) prompter: Option<LinkId>,
-    /// Where it begins in the journal of a shared session.
-    pub(super) start: Option<Position>,
-    stop: Arc<Signal>,
-    is_cancelled: bool,
-    open_questions: usize,
-}
-
-impl RunningTurn {
-    /// What a viewer that attaches now has missed since the start.
-    pub(super) fn state(&self) -> impl Iterator<Item = TurnEvent> + use<> {
-        let waiting = (self.open_questions > 0).then_some(TurnEvent::Waiting(true));
-        let cancelled = self.is_cancelled.then_some(TurnEvent::Cancelled);
-        waiting.into_iter().chain(cancelled)
-    }
-}
 
 /// The user's message that starts a turn.
 pub(crate) struct Prompt<'a> {
@@ -37,6 +21,9 @@ pub(crate) struct Prompt<'a> {
     /// The client's name for this prompt, under which it may send it again.
     pub(crate) key: Option<&'a str>,
 }
+
+/// Answers a prompt as soon as it has joined the conversation, or has failed to.
+pub(crate) type Inserted = Box<dyn FnOnce(Result<v1::MessageId, acp_types::RpcError>) + Send>;
 
 /// A turn that the viewers have been told of. Dropping it tells them that it was cancelled.
 pub(crate) struct Underway {
@@ -53,6 +40,11 @@ impl Underway {
 impl Drop for Underway {
     fn drop(&mut self) {
         let mut audience = self.outlet.lock();
+        // Its prompter may have withdrawn the prompt, or answered a question with `cancelled`.
+        let reason = self.outcome.as_ref().as_ref().map(|it| &it.stop_reason);
+        if let (Some(by), Ok(v1::StopReason::Cancelled)) = (audience.prompter(), reason) {
+            audience.cancel_turn(Some(by), None);
+        }
         audience.tell(&TurnEvent::Ended(self.outcome.clone()), |_| true);
         audience.turn = None;
     }
@@ -71,24 +63,29 @@ impl Outlet {
 
     /// Adds a prompt to the conversation and begins its turn, unless the journal refuses it.
     ///
-    /// `inserted` may give a response, which follows the prompt's echo.
+    /// Otherwise `inserted` is taken, and given the message's id, after the prompt's echo.
     pub(crate) fn begin_prompted_turn(
         self: &Arc<Self>,
         prompt: Prompt<'_>,
         stop: &Arc<Signal>,
-        inserted: impl FnOnce(&v1::MessageId) -> Option<Box<dyn FnOnce() + Send>>,
+        inserted: &mut Option<Inserted>,
     ) -> Result<Underway> {
         let mut audience = self.lock();
         let audience = &mut *audience;
         let session = audience.session.clone().ok_or_else(Error::closed)?;
-        let (link, id) = (prompt.from.id(), v1::MessageId::from(crate::unique_id()));
+        // A plain prompt to a session with no store is never shown again, and needs no id.
+        let id = LazyCell::new(|| v1::MessageId::from(crate::unique_id()));
+        let link = prompt.from.id();
         let journal = audience.journal.as_deref();
         let before = journal.filter(|_| audience.is_shared).map(Cut::of);
         if let Some(journal) = journal {
             journal.record_prompt(prompt.content, &id, prompt.key)?;
         }
         if let Some(key) = prompt.key {
-            audience.latest.keys.insert(key.to_owned(), id.clone());
+            audience
+                .latest
+                .keys
+                .insert(key.to_owned(), v1::MessageId::clone(&id));
             self.changed.notify_waiters();
         }
         let start = before.as_ref().map(|cut| cut.position);
@@ -113,8 +110,9 @@ impl Outlet {
                 drop(audience.seats[at].show(chunk, false));
             }
         }
-        if let Some(respond) = inserted(&id) {
-            audience.then(link, respond);
+        if let Some(inserted) = inserted.take() {
+            let id = v1::MessageId::clone(&id);
+            audience.then(link, move || inserted(Ok(id)));
         }
         audience.tell(&TurnEvent::Started, |it| it == link);
         Ok(underway)
@@ -197,8 +195,12 @@ impl Audience {
         self.latest.keys.extend(keys);
     }
 
+    fn prompter(&self) -> Option<LinkId> {
+        self.turn.as_ref().and_then(|turn| turn.prompter)
+    }
+
     fn tell(&mut self, event: &TurnEvent, hears: impl Fn(LinkId) -> bool) {
-        let prompter = self.turn.as_ref().and_then(|turn| turn.prompter);
+        let prompter = self.prompter();
         for at in 0..self.seats.len() {
             let link = self.seats[at].link;
             if hears(link) {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use acp_types::v1;
 
 use super::options::OptionsChanged;
-use super::viewer::{Chunk, LinkId, Recipient, TurnEvent, Viewer};
+use super::recipient::{LinkId, Recipient};
+use super::viewer::{Chunk, TurnEvent, Viewer};
 use crate::journal::{Journal, Position, smaller};
 use crate::size::json_size;
 use crate::{ErrorKind, Result};
@@ -74,9 +75,9 @@ impl Cut {
 }
 
 /// Who is attaching.
-pub(crate) struct Guest {
+pub(crate) struct Guest<V: ?Sized = dyn Viewer> {
     pub(crate) recipient: Arc<dyn Recipient>,
-    pub(crate) viewer: Box<dyn Viewer>,
+    pub(crate) viewer: Box<V>,
     /// The request with which this link would open the session, if the session is shared.
     pub(crate) workspace: Option<Arc<v1::NewSessionRequest>>,
 }

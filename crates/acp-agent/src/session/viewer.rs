@@ -1,6 +1,5 @@
-//! What a session knows of those who watch it: two small traits, which the link implements.
+//! What a session knows of those who watch it: a small trait, which the link implements.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use acp_types::{RpcError, v1};
@@ -8,21 +7,6 @@ use acp_types::{RpcError, v1};
 use super::options::{Options, OptionsChanged};
 use crate::Result;
 use crate::journal::{Pending, Voice};
-
-/// Names one connection within this process.
-pub(crate) type LinkId = u64;
-
-/// A connection, as far as the pace of its sessions goes.
-pub(crate) trait Recipient: Any + Send + Sync {
-    fn id(&self) -> LinkId;
-    /// Whether it takes another message without queuing past its limit.
-    fn has_room(&self) -> bool;
-    /// Waits until it does.
-    fn room(&self) -> Pending<'static, ()>;
-    /// A number that changes whenever the other end has taken some output.
-    fn progress(&self) -> u64;
-    fn wants_all_questions(&self) -> bool;
-}
 
 /// One connection's view of one session. It fits everything to its client, and sends it at once.
 ///
@@ -43,9 +27,6 @@ pub(crate) trait Viewer: Send {
     fn can_ask(&self, question: &Question) -> bool;
     /// Sends the question. Dropping the future withdraws it.
     fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>>;
-    /// Learns which outlet it watches, so that the end of its connection can detach it. Returns
-    /// false if the connection has ended already.
-    fn seated(&mut self, outlet: &Arc<super::Outlet>) -> bool;
     /// Ends the connection.
     fn disconnect(&self, reason: &'static str);
 }

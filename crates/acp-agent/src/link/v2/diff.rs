@@ -6,7 +6,7 @@ use acp_types::v1;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::rewrite::without_nulls;
+use super::json::without_nulls;
 
 /// Past this the patch is still right, only longer than it need be.
 const PATIENCE: Duration = Duration::from_millis(100);

@@ -5,7 +5,7 @@ use acp_types::{ErrorCode, RpcError, v1};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rewrite::{rename, without_nulls};
+use super::json::{rename, without_nulls};
 
 const UNSUPPORTED_VERSION: ErrorCode = ErrorCode::new(-32022);
 

@@ -5,6 +5,7 @@
 
 mod diff;
 mod handshake;
+mod json;
 mod rewrite;
 mod view;
 
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub(super) use self::handshake::{offer, welcome};
+use self::json::without_nulls;
 use self::view::StateView;
 use super::gate;
 use super::requests::{Link, Wanted, served};
@@ -90,7 +92,7 @@ fn open(link: &Link, incoming: &IncomingRequest<'_>, opening: Opening) -> Result
 
 fn opened(_: &ClientConnection, id: Option<&v1::SessionId>, opened: Opened<'_>) -> Value {
     let options = Some(opened.options.shown(true)).filter(|it| !it.is_empty());
-    rewrite::without_nulls(json!({
+    without_nulls(json!({
         "sessionId": id,
         "configOptions": options.map(|it| rewrite::options(&it)),
         "_meta": opened.meta,
@@ -160,7 +162,7 @@ fn set_option(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         choice,
         request.meta,
         |changed: Changed| {
-            rewrite::without_nulls(json!({
+            without_nulls(json!({
                 "configOptions": rewrite::options(&changed.options.unwrap_or_default()),
                 "_meta": changed.meta,
             }))

@@ -4,6 +4,7 @@ use acp_types::v1::{self, SessionUpdate, ToolCallContent};
 use serde_json::{Value, json};
 
 use super::diff;
+use super::json::{items, rename, without_nulls};
 use crate::Result;
 
 /// An update that needs no memory of earlier ones. `None` if version 2 has no such thing.
@@ -61,27 +62,4 @@ pub(super) fn options(list: &[v1::SessionConfigOption]) -> Value {
     });
     list.filter(|option| option["options"] != json!([]))
         .collect()
-}
-
-pub(super) fn rename(object: &mut Value, old: &str, new: &str) {
-    if let Some(object) = object.as_object_mut()
-        && let Some(value) = object.remove(old)
-    {
-        object.insert(new.to_owned(), value);
-    }
-}
-
-pub(super) fn without_nulls(mut object: Value) -> Value {
-    if let Some(object) = object.as_object_mut() {
-        object.retain(|_, value| !value.is_null());
-    }
-    object
-}
-
-fn items<'a>(object: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    object
-        .get_mut(key)
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
 }

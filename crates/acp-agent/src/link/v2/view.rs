@@ -8,13 +8,14 @@ use acp_types::Request;
 use acp_types::v1::{self, Patch, SessionUpdate, StateUpdate};
 use serde_json::{Value, json};
 
-use super::rewrite::{self, without_nulls};
+use super::json::without_nulls;
+use super::rewrite;
 use crate::journal::{Pending, Voice};
 use crate::link::fit;
 use crate::link::requests::{Link, Wanted};
 use crate::link::view::View;
 use crate::session::options::{Options, OptionsChanged};
-use crate::session::{Answer, Chunk, Outcome, Outlet, Question, TurnEvent, Viewer};
+use crate::session::{Answer, Chunk, Newcomer, Outcome, Outlet, Question, TurnEvent, Viewer};
 use crate::setup::Opening;
 use crate::{Result, unique_id};
 
@@ -362,12 +363,14 @@ impl Viewer for StateView {
         }))
     }
 
-    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool {
-        self.view.seated(outlet)
-    }
-
     fn disconnect(&self, reason: &'static str) {
         self.view.disconnect(reason);
+    }
+}
+
+impl Newcomer for StateView {
+    fn seated(&mut self, outlet: &Arc<Outlet>) -> bool {
+        self.view.seated(outlet)
     }
 }
 

@@ -68,7 +68,7 @@ async fn a_link_that_has_not_attached_can_do_nothing_to_the_session() {
     let mut other = Wire::initialized(stage.server.clone(), everything()).await;
     other.cancel(&session).await;
     other.ok("session/close", about(&session)).await;
-    assert_eq!(other.turn(&session, "hi").await.0["error"]["read"], -32002);
+    assert_eq!(other.turn(&session, "hi").await.0["error"]["code"], -32002);
     let set = json!({"sessionId": session, "modeId": "read"});
     assert_eq!(other.code("session/set_mode", set).await, -32002);
     let mut elsewhere = reopen(&session);
@@ -215,7 +215,7 @@ async fn a_close_detaches_one_link_and_a_delete_ends_the_session_for_all() {
 
     phone.ok("session/delete", about(&session)).await;
     assert_eq!(stop(&editor.until(prompt).await.0), "cancelled");
-    assert_eq!(editor.turn(&session, "hi").await.0["error"]["read"], -32002);
+    assert_eq!(editor.turn(&session, "hi").await.0["error"]["code"], -32002);
     assert_eq!(phone.rest().await, [Value::Null; 0]);
 }
 
@@ -260,4 +260,18 @@ async fn the_next_prompt_sets_the_session_up_again_once_its_opener_has_gone() {
     watcher.hang_up().await;
     phone.hang_up().await;
     assert_eq!(log.lock().unwrap().len(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_has_the_history_so_far_and_then_goes_its_own_way() {
+    let mut stage = Stage::new();
+    stage.server = stage.server.fork_sessions();
+    let (mut wire, session) = stage.open().await;
+    wire.turn(&session, "both").await;
+    let fork = wire.ok("session/fork", reopen(&session)).await["sessionId"].take();
+    wire.turn(&session, "old").await;
+    wire.turn(&fork, "new").await;
+    wire.hang_up().await;
+    assert_eq!(said(&stage.load(&session).await.1), "bothbotholdold");
+    assert_eq!(said(&stage.load(&fork).await.1), "bothbothnewnew");
 }

@@ -2,11 +2,11 @@
 //! requests get at each. No I/O.
 //!
 //! Every request that names a session takes a [`Ticket`] on the reader, so the queue of a session
-//! is in wire order whatever the scheduler does. [`Purpose`] says which earlier tickets each waits
-//! for. Those few rules order a prompt behind a load or a change, a load behind a close, and a
-//! second prompt behind the first.
+//! is in wire order whatever the scheduler does.
 //!
 //! The author's values are never dropped under the lock, since their `Drop` may call back in.
+
+mod queue;
 
 use std::any::Any;
 use std::collections::{HashMap, VecDeque};
@@ -16,6 +16,8 @@ use std::sync::{Arc, Weak};
 use acp_types::v1::{Meta, SessionId};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
+pub(crate) use self::queue::Purpose;
+use self::queue::{Place, promote};
 use crate::session::{LinkId, Outlet, Session};
 use crate::signal::Signal;
 use crate::unwind::Lock;
@@ -33,26 +35,6 @@ pub(crate) struct Live {
 
 /// An open session and the duty to close it.
 pub(crate) type Owned = (Live, Closer);
-
-/// What a request wants of a session, and so what it waits for.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// Runs a turn, whose prompt costs this many bytes. It waits for all that is ahead.
-    Turn(usize),
-    /// Sets a mode or an option. It waits for all but turns.
-    Change,
-    /// Loads or resumes without ending any turn. It waits for all but turns.
-    Attach,
-    /// Loads or resumes, which cancels every turn. It waits for all that is ahead.
-    Open,
-    /// Closes or deletes, which cancels them too. It waits for all that is ahead.
-    End,
-    /// Detaches one link, which cancels its own prompts. It waits only for that link's requests, and
-    /// only they wait for it.
-    Leave,
-    /// Closes a session that nobody has attached. It waits for all, and nothing waits for it.
-    Release,
-}
 
 pub(crate) struct Table {
     limits: Limits,
@@ -93,28 +75,6 @@ struct Child {
     turn: Option<Arc<Signal>>,
 }
 
-/// One ticket in a queue.
-struct Place {
-    purpose: Purpose,
-    /// `None` if no client asked.
-    link: Option<LinkId>,
-    go: Signal,
-    stop: Arc<Signal>,
-    /// Its prompt was cancelled while it waited for another request.
-    never_started: AtomicBool,
-}
-
-impl Place {
-    fn is_turn(&self) -> bool {
-        matches!(self.purpose, Purpose::Turn(_))
-    }
-
-    fn cancel(&self, meta: Option<&Arc<Meta>>) {
-        self.never_started.fetch_or(!self.go.is_tripped(), Relaxed);
-        self.stop.trip_with(meta);
-    }
-}
-
 impl Slot {
     fn turns(&self) -> impl Iterator<Item = &Arc<Place>> {
         self.queue.iter().filter(|place| place.is_turn())
@@ -139,46 +99,7 @@ impl Slot {
         }
         let picked = self.turns().filter(|place| picks(place));
         picked.for_each(|place| place.cancel(meta));
-        self.promote();
-    }
-
-    fn promote(&self) {
-        // What lies ahead of each place: anything, anything but turns, and which links.
-        let (mut any, mut other) = (false, false);
-        let (mut links, mut prompters, mut leavers) = (Vec::new(), Vec::new(), Vec::new());
-        for (at, place) in self.queue.iter().enumerate() {
-            let is_behind_leave = leavers.contains(&place.link);
-            let is_ready = match place.purpose {
-                // A cancelled prompt has nothing to run, so it waits only for the answers before its own.
-                Purpose::Turn(_) if place.stop.is_tripped() => !prompters.contains(&place.link),
-                Purpose::Turn(_) => !any && !is_behind_leave,
-                Purpose::Change | Purpose::Attach => !other && !is_behind_leave,
-                Purpose::Open | Purpose::End => !any && leavers.is_empty(),
-                Purpose::Leave => !links.contains(&place.link),
-                Purpose::Release => at == 0,
-            };
-            if is_ready {
-                place.go.trip();
-            }
-            if at + 1 == self.queue.len() {
-                break;
-            }
-            let note = |list: &mut Vec<_>| {
-                if !list.contains(&place.link) {
-                    list.push(place.link);
-                }
-            };
-            note(&mut links);
-            match place.purpose {
-                Purpose::Release => {}
-                Purpose::Leave => note(&mut leavers),
-                Purpose::Turn(_) => {
-                    any = true;
-                    note(&mut prompters);
-                }
-                _ => (any, other) = (true, true),
-            }
-        }
+        promote(&self.queue);
     }
 }
 
@@ -307,7 +228,7 @@ impl Table {
         }
         let slot = inner.slots.entry(id.clone()).or_default();
         slot.queue.push_back(place.clone());
-        slot.promote();
+        promote(&slot.queue);
         Ticket {
             table: self.clone(),
             id: id.clone(),
@@ -330,7 +251,7 @@ impl Table {
         if let Some(at) = slot.queue.iter().position(|it| Arc::ptr_eq(it, place)) {
             slot.queue.remove(at);
         }
-        slot.promote();
+        promote(&slot.queue);
         if slot.queue.is_empty() && slot.session.is_none() {
             inner.slots.remove(id);
             if inner.slots.is_empty() {
