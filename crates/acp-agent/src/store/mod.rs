@@ -13,6 +13,8 @@ mod format;
 mod held;
 mod history;
 mod interrupted;
+#[cfg(feature = "store-kit")]
+mod kit;
 mod recovery;
 mod saved;
 mod writer;
@@ -20,4 +22,6 @@ mod writer;
 pub(crate) use self::archive::archive;
 pub use self::contract::{Batch, Lease, SessionStore, StoreError};
 pub use self::file::FileStore;
+#[cfg(feature = "store-kit")]
+pub use self::kit::check;
 pub use self::saved::Saved;

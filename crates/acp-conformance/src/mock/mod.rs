@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use acp_agent::serde_json::json;
+use acp_agent::store::SessionStore;
 use acp_agent::{FileStore, Server, Transport, v1};
 
 use self::agent::{Echo, Mock, Note};
@@ -139,10 +140,17 @@ impl MockAgent {
                 temporary.path()
             }
         };
+        let store = FileStore::open(folder)?.page_size(self.page_size);
+        self.serve_in(store, transport).await
+    }
+
+    /// Serves one client from another store. This is for `acp-postgres`, and no part of the API.
+    #[doc(hidden)]
+    pub async fn serve_in(self, store: impl SessionStore, transport: Transport) -> io::Result<()> {
         let info = v1::Implementation::new("mock-agent", env!("CARGO_PKG_VERSION"));
         let mock = Mock::new(self.require_auth, self.state.as_deref().map(login_file));
         let server = Server::new(info.title("Mock agent"), mock)
-            .store(FileStore::open(folder)?.page_size(self.page_size))
+            .store_in(store)
             .close_session()
             .logout()
             .accept_images()

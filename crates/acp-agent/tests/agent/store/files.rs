@@ -173,3 +173,10 @@ async fn only_the_owner_can_read_the_store() {
     let file = &files(&folder)[0];
     assert_eq!((mode(file), mode(file.parent().unwrap())), (0o600, 0o700));
 }
+
+#[cfg(feature = "store-kit")]
+#[tokio::test]
+async fn a_folder_passes_the_test_kit() {
+    let folder = tempdir().unwrap();
+    acp_agent::store::check(async || super::store(&folder).page_size(2)).await;
+}

@@ -75,3 +75,36 @@ async fn a_list_is_newest_first_and_reads_no_history() {
     );
     assert_eq!(all[1]["updatedAt"], "1970-01-01T00:00:00.000Z");
 }
+
+/// Each other first page is a scan of its own. So many of them push the walk's scan out.
+#[tokio::test]
+async fn a_walk_finds_a_session_that_is_written_while_others_ask_for_first_pages() {
+    for other_walks in [1, 70] {
+        let folder = tempdir().unwrap();
+        let mut wire = connect(&folder).await;
+        let mut sessions = Vec::new();
+        for _ in 0..5 {
+            sessions.push(wire.new_session().await);
+        }
+        let set_time = |file: &std::path::Path, seconds| {
+            let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            let file = fs::File::options().write(true).open(file).unwrap();
+            file.set_modified(time).unwrap();
+        };
+        wire.hang_up().await;
+        let (files, mut wire) = (files(&folder), connect(&folder).await);
+        (0..).zip(&files).for_each(|(n, file)| set_time(file, n));
+
+        let first = wire.ok("session/list", json!({})).await;
+        for walk in 0..other_walks {
+            set_time(&files[0], 100 + walk);
+            wire.ok("session/list", json!({})).await;
+        }
+        let mut found = first["sessions"].as_array().unwrap().clone();
+        found.extend(listed(&mut wire, json!({"cursor": first["nextCursor"]})).await);
+        let mut found = Vec::from_iter(found.iter().map(|it| it["sessionId"].clone()));
+        found.sort_by_key(Value::to_string);
+        sessions.sort_by_key(Value::to_string);
+        assert_eq!(found, sessions, "{other_walks}");
+    }
+}

@@ -2,9 +2,14 @@
 
 #[cfg(unix)]
 mod descriptors;
+#[cfg(target_os = "linux")]
+mod file_systems;
 mod files;
+mod growth;
 mod late_options;
 mod listing;
+mod oversize;
+mod queued;
 mod restore;
 
 use std::fs;
