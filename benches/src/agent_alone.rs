@@ -1,7 +1,7 @@
 //! Each agent against the raw driver.
 
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -26,9 +26,9 @@ pub fn measure(contender: Contender, programs: &Programs, table: &mut Table) -> 
 
     let mut agent = open("stream-agent")?;
     let turns = (0..2000)
-        .map(|_| turn(&mut agent, "hello", 1))
+        .map(|_| agent.turn("hello", 1))
         .collect::<Result<Vec<_>>>()?;
-    let stream = turn(&mut agent, &format!("/stream {CHUNKS} 64"), CHUNKS)?;
+    let stream = agent.turn(&format!("/stream {CHUNKS} 64"), CHUNKS)?;
     add("Agent: a chunk, µs", stream * 1e6 / CHUNKS as f64);
     add("Agent: a turn, µs", percentile(turns, 50) * 1e6);
     add("Agent: peak while streaming, MiB", agent.peak_mib()?);
@@ -36,9 +36,9 @@ pub fn measure(contender: Contender, programs: &Programs, table: &mut Table) -> 
     // A new process, since one whose heap grew while it streamed pays for no fresh memory.
     let mut agent = open("stream-agent")?;
     let big = "line of a big file\n".repeat((8 << 20) / 20);
-    add("Agent: echo of 8 MiB, ms", turn(&mut agent, &big, 1)? * 1e3);
-    turn(&mut agent, &big, 1)?;
-    let third = turn(&mut agent, &big, 1)?;
+    add("Agent: echo of 8 MiB, ms", agent.turn(&big, 1)? * 1e3);
+    agent.turn(&big, 1)?;
+    let third = agent.turn(&big, 1)?;
     add("Agent: the third such echo, ms", third * 1e3);
 
     let mut agent = open("stream-agent")?;
@@ -59,15 +59,6 @@ pub fn measure(contender: Contender, programs: &Programs, table: &mut Table) -> 
         );
     }
     Ok(())
-}
-
-/// The seconds from the first byte of a prompt to the last of its response.
-fn turn(agent: &mut Agent, text: &str, chunks: usize) -> Result<f64> {
-    let request = agent.prompt(text);
-    let began = Instant::now();
-    agent.send(&request)?;
-    agent.drain(chunks)?;
-    Ok(began.elapsed().as_secs_f64())
 }
 
 /// The microseconds that each of some widely spaced chunks takes to arrive. Its text is the time

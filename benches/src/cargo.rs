@@ -7,12 +7,23 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+const RELEASE: &str = "5789e6e";
+
 /// The built programs, by name.
 pub struct Programs(HashMap<String, PathBuf>);
 
 impl Programs {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let program =
+            |entry: std::fs::DirEntry| (entry.file_name().display().to_string(), entry.path());
+        let programs = std::fs::read_dir(folder)?.map(|entry| Ok(entry.map(program)?));
+        programs.collect::<Result<_>>().map(Self)
+    }
+
     pub fn path(&self, name: &str) -> &Path {
-        &self.0[name]
+        self.0
+            .get(name)
+            .unwrap_or_else(|| panic!("the program {name} is missing"))
     }
 }
 
@@ -23,23 +34,22 @@ fn release_build(package: &str) -> Command {
     command
 }
 
-pub fn build_programs() -> Result<Programs> {
-    let mut examples = release_build("acp-examples");
-    examples.args([
-        "--manifest-path",
-        "../Cargo.toml",
-        "--bin",
-        "stream-agent",
-        "--bin",
-        "acp-chat",
-    ]);
+pub fn build_programs(with_mock: bool, with_released: bool) -> Result<Programs> {
+    let in_workspace = |package, programs: &[&str]| {
+        let mut build = release_build(package);
+        build.args(["--manifest-path", "../Cargo.toml"]);
+        build.args(programs.iter().flat_map(|name| ["--bin", name]));
+        build
+    };
+    let mut builds = Vec::from(["acp-bench", "ours", "rival"].map(release_build));
+    builds.push(in_workspace("acp-examples", &["stream-agent", "acp-chat"]));
+    builds.extend(with_mock.then(|| in_workspace("acp-conformance", &["acp-conformance"])));
+    if with_released {
+        builds.push(released_agent()?);
+    }
 
     let mut programs = HashMap::new();
-    for mut build in ["acp-bench", "ours", "rival"]
-        .map(release_build)
-        .into_iter()
-        .chain([examples])
-    {
+    for mut build in builds {
         build
             .arg("--message-format=json-render-diagnostics")
             .stderr(Stdio::inherit());
@@ -56,6 +66,32 @@ pub fn build_programs() -> Result<Programs> {
         }
     }
     Ok(Programs(programs))
+}
+
+/// The build of `stored-agent` as `released-agent`, on a copy of the first release.
+fn released_agent() -> Result<Command> {
+    let benches = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let tree = benches.join("target/released");
+    let source = tree.join("examples/src/bin/released-agent.rs");
+    std::fs::create_dir_all(&tree)?;
+    let mut archive = Command::new("git");
+    archive
+        .current_dir(benches.join(".."))
+        .args(["archive", RELEASE]);
+    let mut archive = archive.stdout(Stdio::piped()).spawn()?;
+    let mut tar = Command::new("tar");
+    tar.current_dir(&tree).arg("-x");
+    let unpacked = tar
+        .stdin(archive.stdout.take().context("no pipe")?)
+        .status()?;
+    ensure!(
+        archive.wait()?.success() && unpacked.success(),
+        "cannot unpack the release {RELEASE}; in a shallow clone, run `git fetch --unshallow`"
+    );
+    std::fs::copy(benches.join("ours/src/bin/stored-agent.rs"), source)?;
+    let mut build = release_build("acp-examples");
+    build.current_dir(tree).args(["--bin", "released-agent"]);
+    Ok(build)
 }
 
 /// The processor time, user and system, of building `package` in an empty folder.

@@ -6,6 +6,7 @@ mod agent_alone;
 mod cargo;
 mod chart;
 mod pair;
+mod stored;
 mod table;
 mod wire;
 
@@ -15,6 +16,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
+use crate::cargo::Programs;
 use crate::table::{Contender, Table};
 
 #[derive(Parser)]
@@ -28,16 +30,25 @@ struct Options {
     /// Also draw the ratios as an SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Build nothing, and take the programs from this folder
+    #[arg(long, value_name = "FOLDER")]
+    programs: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// Each agent alone, against a driver that parses nothing
     Agent,
+    /// Our agents with a store, against the same driver
+    Stored,
     /// Each library's client with its own agent
     Pair,
     /// A clean release build of each minimal agent (some minutes)
     Build,
+    /// A stored session of a million chunks, against our first release
+    Load,
+    /// One turn to up to 100 viewers
+    Viewers,
     /// Our cost per session, byte and update as the job grows
     Scaling,
     /// What our processes hold over a million turns and a thousand agents (some minutes)
@@ -47,12 +58,18 @@ enum Part {
 fn main() -> Result<()> {
     let options = Options::parse();
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
-    let programs = cargo::build_programs()?;
+    let programs = match &options.programs {
+        Some(folder) => Programs::in_folder(folder)?,
+        None => cargo::build_programs(wanted(Part::Stored), wanted(Part::Load))?,
+    };
 
     let mut table = Table::default();
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
         for contender in Contender::ALL {
+            if wanted(Part::Stored) {
+                stored::measure(contender, &programs, &mut table)?;
+            }
             if wanted(Part::Agent) {
                 agent_alone::measure(contender, &programs, &mut table)?;
             }
@@ -77,7 +94,14 @@ fn main() -> Result<()> {
     if let Some(path) = &options.chart {
         std::fs::write(path, chart::draw(&table.ratios()))?;
     }
-    for (part, program) in [(Part::Scaling, "scaling"), (Part::Soak, "soak")] {
+    if wanted(Part::Load) {
+        stored::load(&programs, options.rounds)?;
+    }
+    for (part, program) in [
+        (Part::Viewers, "viewers"),
+        (Part::Scaling, "scaling"),
+        (Part::Soak, "soak"),
+    ] {
         if wanted(part) {
             let mut command = Command::new(programs.path(program));
             ensure!(

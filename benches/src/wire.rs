@@ -3,6 +3,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -11,12 +12,20 @@ pub struct Agent {
     process: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    session: Value,
+    pub session: Value,
 }
 
 impl Agent {
     /// Starts the agent and opens a session.
-    pub fn open(mut command: Command) -> Result<Self> {
+    pub fn open(command: Command) -> Result<Self> {
+        let mut agent = Self::start(command)?;
+        agent.send(&request("session/new", r#"{"cwd":"/","mcpServers":[]}"#))?;
+        agent.session =
+            serde_json::from_str::<Value>(&agent.receive()?)?["result"]["sessionId"].take();
+        Ok(agent)
+    }
+
+    pub fn start(mut command: Command) -> Result<Self> {
         let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -36,9 +45,6 @@ impl Agent {
 
         agent.send(&request("initialize", r#"{"protocolVersion":1}"#))?;
         agent.receive()?;
-        agent.send(&request("session/new", r#"{"cwd":"/","mcpServers":[]}"#))?;
-        agent.session =
-            serde_json::from_str::<Value>(&agent.receive()?)?["result"]["sessionId"].take();
         Ok(agent)
     }
 
@@ -48,6 +54,37 @@ impl Agent {
             "session/prompt",
             &format!(r#"{{"sessionId":{},"prompt":{prompt}}}"#, self.session),
         )
+    }
+
+    /// The seconds from the first byte of a prompt to the last of its response.
+    pub fn turn(&mut self, text: &str, chunks: usize) -> Result<f64> {
+        let request = self.prompt(text);
+        let began = Instant::now();
+        self.send(&request)?;
+        self.drain(chunks)?;
+        Ok(began.elapsed().as_secs_f64())
+    }
+
+    /// Loads a session, and gives the bytes of its replay.
+    pub fn load(&mut self, session: &Value) -> Result<usize> {
+        let params = format!(r#"{{"sessionId":{session},"cwd":"/","mcpServers":[]}}"#);
+        self.send(&request("session/load", &params))?;
+        self.skip_to_result()
+    }
+
+    /// Reads one of our agents' notifications up to a response, and gives their bytes.
+    pub fn skip_to_result(&mut self) -> Result<usize> {
+        let (mut line, mut bytes) = (Vec::new(), 0);
+        loop {
+            line.clear();
+            self.output.read_until(b'\n', &mut line)?;
+            if !line.starts_with(br#"{"jsonrpc":"2.0","method""#) {
+                let response: Value = serde_json::from_slice(&line)?;
+                ensure!(response["error"].is_null(), "{response}");
+                return Ok(bytes);
+            }
+            bytes += line.len();
+        }
     }
 
     pub fn send(&mut self, line: &str) -> Result<()> {

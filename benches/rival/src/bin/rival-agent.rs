@@ -57,10 +57,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 async fn turn(client: &ConnectionTo<Client>, request: PromptRequest, tuned: bool) -> Result<()> {
     let session = request.session_id;
-    let say = |text: String| {
-        let update = SessionUpdate::AgentMessageChunk(ContentChunk::new(text.into()));
+    let send = |chunk: ContentChunk| {
+        let update = SessionUpdate::AgentMessageChunk(chunk);
         client.send_notification(SessionNotification::new(session.clone(), update))
     };
+    let say = |text: String| send(ContentChunk::new(text.into()));
     let Some(ContentBlock::Text(TextContent { text, .. })) = request.prompt.into_iter().next()
     else {
         return Ok(());
@@ -75,10 +76,13 @@ async fn turn(client: &ConnectionTo<Client>, request: PromptRequest, tuned: bool
     };
 
     match command {
-        "/stream" => {
+        "/stream" | "/message" => {
+            let id = (command == "/message").then(|| MessageId::new(format!("{:036}", 0)));
             let (count, chunk) = (number(), "x".repeat(number()));
             for sent in 1..=count {
-                say(chunk.clone())?;
+                let mut chunk = ContentChunk::new(chunk.clone().into());
+                chunk.message_id = id.clone();
+                send(chunk)?;
                 if tuned && sent % 64 == 0 {
                     tokio::task::yield_now().await;
                 }
