@@ -1,5 +1,6 @@
 //! Whatever follows the first line of a session's file, a load drops at most a torn last line and
-//! gives the same outcome when repeated, and a healthy session beside it is still listed.
+//! gives the same outcome when repeated, and a healthy session beside it is still listed. The
+//! outcome is also the same with a space in each chunk's line, which keeps it from the quick parser.
 #![no_main]
 
 use std::fs;
@@ -80,6 +81,14 @@ async fn check(folder: &Path, tail: &[u8]) {
         fs::read(&file).unwrap().starts_with(whole_lines),
         "a whole line was lost"
     );
+    assert_eq!(first, call(folder, "session/load", setup("s")).await);
+
+    let respell = |line: &[u8]| match line.strip_prefix(br#"{"sent":"#) {
+        Some(rest) => [br#"{"sent": "#, rest].concat(),
+        None => line.to_vec(),
+    };
+    let lines = written.split_inclusive(|&byte| byte == b'\n');
+    fs::write(&file, Vec::from_iter(lines.flat_map(respell))).unwrap();
     assert_eq!(first, call(folder, "session/load", setup("s")).await);
 }
 
