@@ -7,14 +7,18 @@ use std::time::Duration;
 
 use acp_agent::store::{Lease, SessionStore, StoreError};
 use acp_agent::{async_trait, v1};
+use tokio::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use crate::database::Database;
+use crate::database::{Database, Values};
 use crate::lease::PostgresLease;
 use crate::listing;
 use crate::renewal::{Leases, Tenure};
 use crate::tables::owner_key;
+
+/// A holder whose client has just gone may still be closing the session, so wait a little.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 // `claim` is a random number by which a repeated statement knows the lease that it took itself.
 const CREATE: &str = "
@@ -65,14 +69,21 @@ impl PostgresStore {
         Box::new(PostgresLease::new(self.database.clone(), renewal))
     }
 
-    /// Why a session could be neither leased nor deleted.
-    async fn obstacle(&self, owner: &[u8], id: &[u8]) -> Result<StoreError, StoreError> {
-        let name = [(&owner as _, Type::BYTEA), (&id as _, Type::BYTEA)];
-        let rows = self.database.run(SECONDS_LEFT, &name).await?;
-        Ok(rows.first().map_or(StoreError::NotFound, |row| {
-            // A lease that has just ended is worth another try too.
-            StoreError::Leased(Duration::from_secs_f64(row.get::<_, f64>(0).max(0.001)))
-        }))
+    /// Runs a statement that needs a session to be free. Its first two values name the session.
+    async fn when_free(&self, sql: &str, values: &Values<'_>) -> Result<Row, StoreError> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(row) = self.database.run(sql, values).await?.pop() {
+                return Ok(row);
+            }
+            let rows = self.database.run(SECONDS_LEFT, &values[..2]).await?;
+            let left: f64 = rows.first().ok_or(StoreError::NotFound)?.get(0);
+            if Instant::now() > deadline {
+                // A lease that has just ended is worth another try too.
+                return Err(StoreError::Leased(Duration::from_secs_f64(left.max(0.001))));
+            }
+            tokio::time::sleep(PATIENCE / 10).await;
+        }
     }
 }
 
@@ -113,10 +124,7 @@ impl SessionStore for PostgresStore {
             (&claim() as _, Type::INT8),
             (&self.leases.seconds() as _, Type::FLOAT8),
         ];
-        match self.database.run(LEASE, &values).await?.first() {
-            Some(row) => Ok(self.hold(row)),
-            None => Err(self.obstacle(&owner, id).await?),
-        }
+        Ok(self.hold(&self.when_free(LEASE, &values).await?))
     }
 
     async fn list(
@@ -130,12 +138,9 @@ impl SessionStore for PostgresStore {
     async fn delete(&self, owner: Option<&str>, id: &v1::SessionId) -> Result<(), StoreError> {
         let (owner, id) = (owner_key(owner), id.as_str().as_bytes());
         let name = [(&owner as _, Type::BYTEA), (&id as _, Type::BYTEA)];
-        if !self.database.run(DELETE, &name).await?.is_empty() {
-            return Ok(());
-        }
-        match self.obstacle(&owner, id).await? {
-            StoreError::NotFound => Ok(()),
-            leased => Err(leased),
+        match self.when_free(DELETE, &name).await {
+            Ok(_) | Err(StoreError::NotFound) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 }

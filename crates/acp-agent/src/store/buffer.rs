@@ -82,9 +82,6 @@ impl Buffer {
         update: &SessionUpdate,
         meta: Option<&v1::Meta>,
     ) {
-        if let Some(text) = Text::of(session, update).filter(|_| meta.is_none()) {
-            return self.add_text(text);
-        }
         // A subagent is announced on its parent, so the first to record is the session itself.
         if self.summary.session_id.as_str().is_empty() {
             self.summary.session_id = session.clone();

@@ -102,28 +102,6 @@ impl<'a> Text<'a> {
         br#","update":{"sessionUpdate":"agent_thought_chunk","content":{"type":"text","text":"#;
     const MESSAGE_ID: &'static [u8] = br#"},"messageId":"#;
 
-    pub(super) fn of(session: &'a v1::SessionId, update: &'a SessionUpdate) -> Option<Self> {
-        let (voice, chunk) = match update {
-            SessionUpdate::AgentMessageChunk(chunk) => (Voice::Message, chunk),
-            SessionUpdate::AgentThoughtChunk(chunk) => (Voice::Thought, chunk),
-            _ => return None,
-        };
-        let v1::ContentBlock::Text(block) = &chunk.content else {
-            return None;
-        };
-        let is_plain = chunk.meta.is_none()
-            && chunk.unknown.is_empty()
-            && block.annotations.is_none()
-            && block.meta.is_none()
-            && block.unknown.is_empty();
-        is_plain.then(|| Self {
-            session: session.as_str().into(),
-            voice,
-            message_id: chunk.message_id.as_ref().map(|id| id.as_str().into()),
-            text: block.text.as_str().into(),
-        })
-    }
-
     /// Whether `next` goes on with this chunk's message.
     #[inline]
     pub(super) fn is_continued_by(&self, next: &Text<'_>) -> bool {

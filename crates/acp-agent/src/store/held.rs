@@ -7,10 +7,11 @@
 //! times its largest size in a turn, plus a few KiB, and every line is an ordinary update.
 
 use std::collections::HashMap;
-use std::io;
 
 use acp_types::v1::{self, SessionId, SessionNotification, SessionUpdate, ToolCallUpdate};
 use serde::Serialize;
+
+use crate::size::json_size;
 
 /// Until this much of a value has been written, every version is.
 const ALLOWANCE: usize = 4 << 10;
@@ -56,7 +57,7 @@ impl<T: Serialize> Field<T> {
         if end && value.is_none() {
             *value = self.held.take();
         }
-        let Some(size) = value.as_ref().map(size) else {
+        let Some(size) = value.as_ref().map(json_size) else {
             return;
         };
         if end || self.written <= ALLOWANCE + size / 2 {
@@ -158,23 +159,4 @@ impl Call {
         patch.title = self.title.held.clone();
         (patch != ToolCallUpdate::new(id.clone())).then(|| patch.into())
     }
-}
-
-/// The length of a value as JSON.
-fn size(value: &impl Serialize) -> usize {
-    struct Count(usize);
-    impl io::Write for Count {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut count = Count(0);
-    // What cannot be serialized is not written either.
-    let _ = serde_json::to_writer(&mut count, value);
-    count.0
 }

@@ -9,8 +9,8 @@ use tempfile::tempdir;
 use super::{connect, files};
 use crate::wire::*;
 
-/// Runs `test` where these calls fail: on a thread of its own, and on those that it starts.
-fn failing<F: Future>(calls: &[i64], error: i32, test: impl FnOnce() -> F + Send) {
+/// Makes these calls fail for good on this thread, and on those that it starts.
+fn fail(calls: &[i64], error: i32) {
     let calls = calls.iter().map(|&call| (call, Vec::new())).collect();
     let (others, these) = (SeccompAction::Allow, SeccompAction::Errno(error as u32));
     let filter = SeccompFilter::new(
@@ -20,9 +20,14 @@ fn failing<F: Future>(calls: &[i64], error: i32, test: impl FnOnce() -> F + Send
         std::env::consts::ARCH.try_into().unwrap(),
     );
     let filter: BpfProgram = filter.unwrap().try_into().unwrap();
+    seccompiler::apply_filter(&filter).unwrap();
+}
+
+/// Runs `test` on a thread of its own, where these calls fail.
+fn failing<F: Future>(calls: &[i64], error: i32, test: impl FnOnce() -> F + Send) {
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            seccompiler::apply_filter(&filter).unwrap();
+            fail(calls, error);
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             runtime.enable_time().build().unwrap().block_on(test());
         });
@@ -96,4 +101,25 @@ fn a_session_that_cannot_be_begun_leaves_no_file() {
             assert!(files(&folder).is_empty());
         });
     }
+}
+
+#[test]
+fn a_load_after_the_disk_has_filled_fails_and_the_session_stays() {
+    failing(&[], ENOSPC, async || {
+        let folder = tempdir().unwrap();
+        let agent = crate::scripted::on_prompt(|turn, _| async move {
+            fail(&[SYS_pwrite64], ENOSPC);
+            turn.say("unsaved").await
+        });
+        let (mut wire, session) = Wire::open(agent.server().store(super::store(&folder))).await;
+        for (method, params) in [
+            ("session/prompt", prompt(&session, "a")),
+            ("session/load", reopen(&session)),
+            ("session/resume", reopen(&session)),
+            ("session/prompt", prompt(&session, "b")),
+        ] {
+            let (response, _) = wire.call(method, params).await;
+            assert!(message(&response).starts_with("Cannot save the session: No space"));
+        }
+    });
 }
