@@ -10,6 +10,8 @@ mod manual {
     struct Agents;
     #[doc = include_str!("../../docs/clients.md")]
     struct Clients;
+    #[doc = include_str!("../../docs/ui.md")]
+    struct Ui;
     #[doc = include_str!("../../docs/local.md")]
     struct Local;
     #[doc = include_str!("../../docs/conformance.md")]

@@ -137,7 +137,7 @@ impl Attachment {
         };
         let uri = file_uri(path);
         let embeds = agent.supports(Capability::EmbeddedContext);
-        let sees_disk = agent.shared().launcher.is_local();
+        let sees_disk = agent.connection().is_local();
         let text_block = |uri: String, text: &str| match embeds {
             true => v1::EmbeddedResource::new(v1::TextResourceContents::new(uri, text)).into(),
             false => quoted(&uri, text).into(),

@@ -31,11 +31,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// }
 /// # assert_eq!(buttons(&Error::new(ErrorKind::Timeout, "no answer")), ["Try again"]);
 /// ```
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Failure")
+)]
 #[serde(rename_all = "camelCase")]
 struct Details {
     kind: ErrorKind,
@@ -43,13 +49,32 @@ struct Details {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     remote: Option<RpcError>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<ExitSchema>"))]
     exit: Option<ProcessExit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     auth_methods: Vec<v1::AuthMethod>,
+    /// Dialling again would fail in the same way.
+    #[serde(skip)]
+    is_final: bool,
+}
+
+/// How a process ended, with the end of its stderr.
+#[cfg(feature = "schemars")]
+#[derive(schemars::JsonSchema)]
+#[schemars(rename = "ProcessExit", rename_all = "camelCase")]
+#[expect(
+    dead_code,
+    reason = "it stands in for a type of a crate that knows no schemas"
+)]
+struct ExitSchema {
+    code: Option<i32>,
+    signal: Option<i32>,
+    stderr_tail: String,
 }
 
 /// The kinds of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -96,6 +121,7 @@ impl Error {
             remote: None,
             exit: None,
             auth_methods: Vec::new(),
+            is_final: false,
         }))
     }
 
@@ -147,8 +173,26 @@ impl Error {
         self
     }
 
+    /// What may be kept and saved: the agent's stderr can hold secrets.
+    pub(crate) fn without_exit(mut self) -> Self {
+        (self.0.exit, self.0.is_final) = (None, false);
+        self
+    }
+
+    /// A refused token or a bad address is not tried again.
+    pub(crate) fn caused_by(mut self, error: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{InvalidInput, PermissionDenied};
+
+        self.0.is_final = matches!(error.kind(), PermissionDenied | InvalidInput);
+        self
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        self.0.is_final
+    }
+
     pub(crate) fn auth_required(cause: &str, methods: &[v1::AuthMethod]) -> Self {
-        let names: Vec<_> = methods.iter().map(crate::connection::auth::label).collect();
+        let names: Vec<_> = methods.iter().map(label).collect();
         let next = if names.is_empty() {
             "it lists no way to do so, so run the agent by itself and use its own login".to_owned()
         } else {
@@ -179,8 +223,13 @@ impl Error {
             };
             return Self::new(kind, error.to_string());
         };
+        Self::answered(remote, methods)
+    }
+
+    /// Types an error that the agent has sent.
+    pub(crate) fn answered(remote: &RpcError, methods: &[v1::AuthMethod]) -> Self {
         let mut typed = match remote.code() {
-            ErrorCode::AUTH_REQUIRED => Self::auth_required(remote.message(), methods),
+            ErrorCode::AUTH_REQUIRED => Self::auth_required(&remote.reason(), methods),
             ErrorCode::REQUEST_CANCELLED => {
                 Self::new(ErrorKind::Cancelled, "the agent gave up on the request")
             }
@@ -204,6 +253,11 @@ impl Error {
         }
         self
     }
+}
+
+/// A method as a message names it: the user reads the name, and a command line takes the id.
+pub(crate) fn label(method: &v1::AuthMethod) -> String {
+    format!("{} (`{}`)", method.name(), method.id())
 }
 
 impl fmt::Display for Error {

@@ -63,21 +63,31 @@
 mod app;
 #[cfg(feature = "attachments")]
 mod attachment;
+mod calls;
 mod connection;
 mod connector;
+mod context;
 mod conversation;
-mod defaults;
 mod entry;
 mod error;
+mod event;
 mod events;
+mod gate;
+mod handle;
 #[cfg(any(feature = "agent-list", feature = "policy"))]
 mod jsonc;
 mod limits;
 mod local;
+mod model;
 #[cfg(feature = "policy")]
 mod policy;
+mod prompt;
+mod run;
+mod scope;
 mod serve;
-mod session;
+mod sync;
+mod table;
+mod tail;
 
 pub use acp_peer::{Direction, Limits as PeerLimits, Transport};
 #[doc(hidden)]
@@ -89,34 +99,38 @@ pub use acp_types::{
 pub use async_trait::async_trait;
 pub use serde_json;
 
+pub use app::client::Client;
+pub use app::elicitations::Elicitations;
+pub use app::files::FileSystem;
 pub use app::setup::SessionSetup;
+pub use app::terminals::Terminals;
 #[cfg(feature = "attachments")]
 pub use attachment::Attachment;
-pub use connection::AgentConnection;
-pub use connection::gate::Capability;
 pub use connector::Connector;
-pub use connector::launch::AgentCommand;
+pub use context::Context;
 pub use conversation::{
-    Author, CompactionItem, Conversation, ConversationChange, ConversationItem, MessageItem,
-    SessionMessageItem, SubagentItem, ToolCallItem,
+    Author, CompactionItem, Conversation, ConversationChange, ConversationItem, LinkState,
+    MessageItem, RunningTurn, SessionMessageItem, SubagentItem, TerminalItem, ToolCallItem,
 };
 pub use entry::{AgentEntry, EntryError};
 #[cfg(feature = "agent-list")]
 pub use entry::{AgentList, AgentRegistry, RegistryAgent, RegistryBinary};
 pub use error::{Error, ErrorKind, Result};
-pub use events::{Answers, Event, EventSender, Events, QuestionId, events};
+pub use event::{Event, QuestionId, Reopened};
+pub use events::{Answers, EventSender, Events, events};
+pub use gate::Capability;
+pub use handle::agent::AgentConnection;
+pub use handle::session::Session;
+pub use handle::subagent::Subagent;
+pub use handle::turn::Turn;
 pub use limits::Limits;
 #[cfg(feature = "local-files")]
 pub use local::LocalFiles;
 pub use local::LocalTerminals;
+pub use model::{AgentState, Model, ModelChange, Question};
 #[cfg(feature = "policy")]
 pub use policy::{PermissionPolicy, PolicyError};
-pub use serve::client::Client;
-pub use serve::context::{Context, ContextKey};
-pub use serve::elicitation::Elicitations;
-pub use serve::files::FileSystem;
-pub use serve::terminals::Terminals;
-pub use session::Session;
-pub use session::setup::SkippedMcpServer;
-pub use session::subagent::Subagent;
-pub use session::turn::{Prompt, Turn};
+pub use prompt::Prompt;
+pub use run::launch::AgentCommand;
+pub use scope::ContextKey;
+pub use table::setup::SkippedMcpServer;

@@ -32,6 +32,12 @@ pub struct Limits {
     pub restarts: usize,
     /// See `restarts`; 1 minute.
     pub restart_window: Duration,
+    /// How long an agent that shares its sessions is dialled again after the connection was lost; 2
+    /// minutes. Then the calls that waited fail, and the next one dials once more.
+    pub redial_window: Duration,
+    /// The longest that a load or a resume is retried while another process holds the session's
+    /// lease; 1 minute. It is less if the agent says that the lease runs out sooner.
+    pub lease_wait: Duration,
     /// How many prompts may wait behind a session's running turn; 64. One more fails with
     /// [`Overloaded`](crate::ErrorKind::Overloaded).
     pub queued_prompts: usize,
@@ -40,11 +46,12 @@ pub struct Limits {
     pub early_updates: usize,
     /// The same limit by size; 8 MiB.
     pub early_update_bytes: usize,
-    /// How many subagents a connection keeps track of; 10,000, at most 64 levels deep. A further
-    /// one's updates and questions are delivered, but it gets no files or terminals.
+    /// How many subagents a connection keeps track of; 10,000, at most 64 levels deep. Those that
+    /// have finished make room for new ones. A further one's updates and questions are delivered,
+    /// but it gets no files or terminals.
     pub subagents: usize,
     /// How many sessions [`list_sessions`](crate::AgentConnection::list_sessions) gathers, and
-    /// how many pages it asks for; 100,000. Then it fails with
+    /// how many pages it asks for; 100,000, of at most 64 MiB in all. Then it fails with
     /// [`TooLarge`](crate::ErrorKind::TooLarge).
     pub listed_sessions: usize,
 }
@@ -58,6 +65,8 @@ impl Default for Limits {
             shutdown_grace: Duration::from_secs(3),
             restarts: 3,
             restart_window: Duration::from_secs(60),
+            redial_window: Duration::from_secs(120),
+            lease_wait: Duration::from_secs(60),
             queued_prompts: 64,
             early_updates: 1024,
             early_update_bytes: 8 << 20,

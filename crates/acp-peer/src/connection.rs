@@ -77,6 +77,7 @@ impl Connection {
             }
         };
         tracing::debug!(why = %closed, "closing");
+        state.why_closing.get_or_init(|| closed.clone());
         state.outgoing.close();
         reader.begin_closing();
 

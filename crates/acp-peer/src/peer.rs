@@ -39,6 +39,7 @@ pub(crate) struct PeerState {
     /// The reader has stalled with its whole backlog used, so no response can be read.
     pub(crate) jammed: AtomicBool,
     pub(crate) close_requested: Notify,
+    pub(crate) why_closing: std::sync::OnceLock<Closed>,
     pub(crate) closed: watch::Sender<Option<Closed>>,
 }
 
@@ -111,6 +112,7 @@ impl JsonRpcPeer {
             called: Notify::new(),
             jammed: AtomicBool::new(false),
             close_requested: Notify::new(),
+            why_closing: std::sync::OnceLock::new(),
             closed: watch::Sender::new(None),
         };
         let peer = Self {
@@ -262,6 +264,13 @@ impl JsonRpcPeer {
     /// Whether the connection has ended or is ending, so that a new call would fail.
     pub fn is_closed(&self) -> bool {
         self.state.outgoing.is_closed()
+    }
+
+    /// What [`closed`](Self::closed) will give, from the moment that the connection starts to end.
+    /// This is for `acp-client`, and no part of the API.
+    #[doc(hidden)]
+    pub fn why_closing(&self) -> Option<&Closed> {
+        self.state.why_closing.get()
     }
 }
 

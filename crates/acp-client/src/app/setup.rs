@@ -7,7 +7,7 @@ use acp_types::v1;
 use tokio::sync::watch;
 
 use crate::Context;
-use crate::connection::shared::lock;
+use crate::sync::lock;
 
 /// One `session/new`, load or resume that is about to be sent, for
 /// [`Connector::on_session_setup`](crate::Connector::on_session_setup).

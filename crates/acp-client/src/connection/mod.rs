@@ -1,305 +1,183 @@
-//! A connection to an agent: the app's handle, and what is behind it.
+//! What the handles and the tasks of one connection share. It outlives any one run of the agent.
 //!
-//! The handle owns `shared`, which outlives any one `run` of the agent. The sessions are in its
-//! `table`. A change to the table leaves `steps`, calls into the app that the `lane` keeps in order.
+//! Each change to its table is followed by `advance`, under the lock, and then by the calls into
+//! the app that the change has left.
 
-pub(crate) mod auth;
-pub(crate) mod gate;
-pub(crate) mod lane;
-pub(crate) mod run;
-pub(crate) mod shared;
-pub(crate) mod steps;
-pub(crate) mod table;
+mod advance;
 
-use std::collections::HashSet;
-use std::fmt;
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use acp_types::{Notification, Request, v1};
+use acp_peer::Work;
+use acp_types::v1;
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
-use self::run::Run;
-use self::shared::{Owner, Shared};
-use self::steps::Steps;
-use crate::session::closing;
-use crate::session::opening::{self, Way, carry};
-use crate::{Capability, Error, ErrorKind, Result, Session};
+use crate::app::order::{CallOrder, Ticket};
+use crate::app::registered::Registered;
+use crate::run::launch::Launcher;
+use crate::run::{Failure, Run};
+use crate::scope::Origin;
+use crate::sync::lock;
+use crate::table::life::{Attempt, Loss};
+use crate::table::state::Table;
+use crate::table::steps::{Call, Steps};
+use crate::{Client, Context, Error};
 
-/// An initialized agent, from a [`Connector`](crate::Connector). Clones are the same connection.
-///
-/// The agent runs until [`close`](Self::close), or until the last connection, [`Session`] and
-/// [`Turn`](crate::Turn) is dropped. If it ends by itself, the calls that were open fail with
-/// [`Exited`](ErrorKind::Exited), and the next call starts it again.
-///
-/// A call that needs a [`Capability`] which the agent lacks fails with
-/// [`Unsupported`](ErrorKind::Unsupported), and sends nothing. Dropping a call cancels it.
-///
-/// ```no_run
-/// use acp_client::{AgentConnection, Capability, Result, Session, v1};
-///
-/// async fn latest_or_new(agent: &AgentConnection, cwd: &str) -> Result<Session> {
-///     if agent.supports(Capability::ListSessions) && agent.supports(Capability::LoadSession) {
-///         let stored = agent.list_sessions(v1::ListSessionsRequest::new().cwd(cwd)).await?;
-///         if let Some(info) = stored.iter().max_by_key(|info| &info.updated_at) {
-///             return agent.load_session(v1::LoadSessionRequest::new(&info.session_id, cwd)).await;
-///         }
-///     }
-///     agent.new_session(v1::NewSessionRequest::new(cwd)).await
-/// }
-/// ```
-#[derive(Clone)]
-pub struct AgentConnection {
-    owner: Arc<Owner>,
-    meta: Option<Arc<v1::Meta>>,
+/// Restores a session. That takes all the layers above this one, so they hand it in.
+pub(crate) type Restore =
+    fn(Arc<Connection>, v1::SessionId, Attempt, Loss) -> BoxFuture<'static, ()>;
+
+pub(crate) struct Connection {
+    pub(crate) app: Registered,
+    pub(crate) launcher: Launcher,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) order: Arc<CallOrder>,
+    /// Kept so that `cancel` and drops work on threads outside the runtime, such as a UI's.
+    pub(crate) runtime: Handle,
+    /// When the recent restarts were. Held throughout a start, so callers share one.
+    pub(crate) restarts: tokio::sync::Mutex<VecDeque<Instant>>,
+    /// When and why dialling was last given up. Held while it goes on, so sessions share it.
+    pub(crate) redial: tokio::sync::Mutex<Option<(Instant, Error)>>,
+    closed: watch::Sender<bool>,
+    restore: Restore,
+    table: Mutex<Table>,
 }
 
-impl AgentConnection {
-    pub(crate) fn new(owner: Arc<Owner>) -> Self {
-        Self { owner, meta: None }
-    }
-
-    pub(crate) fn shared(&self) -> &Arc<Shared> {
-        &self.owner.0
-    }
-
-    pub(crate) fn meta(&self) -> Option<v1::Meta> {
-        self.meta.as_deref().cloned()
-    }
-
-    /// A handle to the same connection whose calls carry `meta` as their `_meta`, unless they
-    /// take a request that has its own. Sessions that are opened through it do not inherit it.
-    #[must_use]
-    pub fn with_meta(&self, meta: v1::Meta) -> Self {
+impl Connection {
+    pub(crate) fn new(
+        app: Registered,
+        launcher: Launcher,
+        origin: Origin,
+        restore: Restore,
+    ) -> Self {
         Self {
-            owner: self.owner.clone(),
-            meta: Some(Arc::new(meta)),
+            order: CallOrder::new(app.limits.peer.stall),
+            app,
+            launcher,
+            origin: Arc::new(origin),
+            runtime: Handle::current(),
+            restarts: tokio::sync::Mutex::default(),
+            redial: tokio::sync::Mutex::default(),
+            closed: watch::Sender::new(false),
+            restore,
+            table: Mutex::default(),
         }
     }
 
-    /// The agent's latest answer to `initialize`. What an agent says of itself proves nothing.
-    pub fn initialization(&self) -> Arc<v1::InitializeResponse> {
-        // A handler can be given the connection before the first answer is in.
-        let blank = || Arc::new(v1::InitializeResponse::new(v1::ProtocolVersion::V1));
-        let answer = self.shared().table().initialization.clone();
-        answer.unwrap_or_else(blank)
+    /// Whether the agent has our files and programs.
+    pub(crate) fn is_local(&self) -> bool {
+        self.app.agent_is_local.unwrap_or(self.launcher.is_local())
     }
 
-    /// What to call the agent: its title, or else its name.
-    pub fn name(&self) -> Option<String> {
-        let info = self.initialization().agent_info.clone()?;
-        Some(info.title.unwrap_or(info.name))
+    pub(crate) fn table(&self) -> MutexGuard<'_, Table> {
+        lock(&self.table)
     }
 
-    /// Whether the agent has advertised `capability`, and so whether to offer a button for it.
-    pub fn supports(&self, capability: Capability) -> bool {
-        capability.is_in(&self.initialization())
-    }
-
-    /// Whether the agent is running, so that a call need not restart it.
-    pub fn is_connected(&self) -> bool {
-        matches!(self.shared().table().usable_run(), Ok(Some(_)))
-    }
-
-    /// The id of a spawned agent's process, while it runs.
-    pub fn process_id(&self) -> Option<u32> {
-        let run = self.latest_run()?;
-        let process = run.process.as_ref()?;
-        process.exit().is_none().then(|| process.id())
-    }
-
-    /// The end of what a spawned agent has written to stderr since it last started.
-    pub fn stderr_tail(&self) -> String {
-        let tail = |run: Arc<Run>| Some(run.process.as_ref()?.stderr_tail());
-        self.latest_run().and_then(tail).unwrap_or_default()
-    }
-
-    fn latest_run(&self) -> Option<Arc<Run>> {
-        self.shared().table().run.clone()
-    }
-
-    /// Starts a session.
-    ///
-    /// Folders must be absolute. MCP servers on a transport that the agent lacks are left out,
-    /// and [`Session::skipped_mcp_servers`] names them. Pass on a stdio server that came from a
-    /// project's files only once the user has approved it: the agent will run it.
-    ///
-    /// # Errors
-    ///
-    /// [`AuthRequired`](ErrorKind::AuthRequired) if the user has to [sign in](Self::authenticate)
-    /// first. Some agents say so only at the first prompt.
-    pub async fn new_session(&self, mut request: v1::NewSessionRequest) -> Result<Session> {
-        request.meta = request.meta.or_else(|| self.meta());
-        let (id, serial) = opening::create(self.shared(), request).await?;
-        crate::defaults::apply(self.handle(id, serial), self.shared().launcher.entry()).await
-    }
-
-    /// Opens a stored session, and returns once the app has had its history as updates that are
-    /// marked [`is_replay`](crate::Context::is_replay).
-    ///
-    /// Give the `cwd` and system prompt that the session had, and all the additional directories
-    /// and MCP servers that it should have now. It needs [`Capability::LoadSession`].
-    pub async fn load_session(&self, request: v1::LoadSessionRequest) -> Result<Session> {
-        let id = request.session_id.clone();
-        let request = carry!(request request => v1::NewSessionRequest::new(""));
-        self.reopen(id, request, Way::Load).await
-    }
-
-    /// Like [`load_session`](Self::load_session), without the history. It needs
-    /// [`Capability::ResumeSession`].
-    pub async fn resume_session(&self, request: v1::ResumeSessionRequest) -> Result<Session> {
-        let id = request.session_id.clone();
-        let request = carry!(request request => v1::NewSessionRequest::new(""));
-        self.reopen(id, request, Way::Resume).await
-    }
-
-    async fn reopen(
-        &self,
-        id: v1::SessionId,
-        mut request: v1::NewSessionRequest,
-        way: Way,
-    ) -> Result<Session> {
-        request.meta = request.meta.or_else(|| self.meta());
-        let serial = opening::reopen(self.shared(), &id, request, way).await?;
-        Ok(self.handle(id, serial))
-    }
-
-    /// The open session of this id, such as one that an event or a web view names.
-    pub fn session(&self, id: &v1::SessionId) -> Option<Session> {
-        let table = self.shared().table();
-        let entry = table.sessions.get(id).filter(|entry| entry.is_open())?;
-        (!table.closed).then(|| self.handle(id.clone(), entry.serial))
-    }
-
-    fn handle(&self, id: v1::SessionId, serial: u64) -> Session {
-        Session::new(Self::new(self.owner.clone()), id, serial)
-    }
-
-    /// The stored sessions, from all pages. It needs [`Capability::ListSessions`].
-    pub async fn list_sessions(
-        &self,
-        mut request: v1::ListSessionsRequest,
-    ) -> Result<Vec<v1::SessionInfo>> {
-        let limit = self.shared().registry.limits.listed_sessions;
-        // A cursor means nothing to another run, so all pages come from this one.
-        let run = self.shared().run().await?;
-        let mut sessions = Vec::new();
-        let mut cursors = HashSet::new();
-        while sessions.len() <= limit && cursors.len() <= limit {
-            let page = self.page(&run, request.clone()).await?;
-            sessions.extend(page.sessions);
-            let Some(cursor) = page.next_cursor else {
-                return Ok(sessions);
-            };
-            if !cursors.insert(cursor.clone()) {
-                return Err(Error::new(
-                    ErrorKind::Decode,
-                    "the agent's list of sessions goes round in circles; ask for single pages",
-                ));
-            }
-            request.cursor = Some(cursor);
+    /// Changes the table from outside the reader. The calls into the app get a task of their own.
+    pub(crate) fn change<T>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Table, &mut Steps) -> T,
+    ) -> T {
+        let (mut table, mut steps) = (self.table(), Steps::default());
+        let output = change(&mut table, &mut steps);
+        if let Some(calls) = self.conclude(table, steps) {
+            self.runtime.spawn(calls);
         }
-        Err(Error::new(
-            ErrorKind::TooLarge,
-            format!("the agent lists over {limit} sessions; filter by folder, or go page by page"),
-        ))
+        output
     }
 
-    /// One page of the stored sessions. Hand its cursor back unchanged, and do not store it.
-    pub async fn list_sessions_page(
-        &self,
-        request: v1::ListSessionsRequest,
-    ) -> Result<v1::ListSessionsResponse> {
-        self.page(&self.shared().run().await?, request).await
+    /// Changes the table on the reader. The calls into the app take their place on the peer's lane.
+    pub(crate) fn on_reader(self: &Arc<Self>, change: impl FnOnce(&mut Table, &mut Steps)) -> Work {
+        let (mut table, mut steps) = (self.table(), Steps::default());
+        change(&mut table, &mut steps);
+        self.conclude(table, steps)
+            .map_or_else(Work::done, Work::future)
     }
 
-    async fn page(
-        &self,
-        run: &Arc<Run>,
-        mut request: v1::ListSessionsRequest,
-    ) -> Result<v1::ListSessionsResponse> {
-        Capability::ListSessions.require(run.initialization())?;
-        request
-            .cwd
-            .as_deref()
-            .map(gate::check_absolute)
-            .transpose()?;
-        request.meta = request.meta.or_else(|| self.meta());
-        run.answer(run.prepare(&request).send()).await
-    }
-
-    /// Deletes a stored session, which closes it here if it is open. It needs
-    /// [`Capability::DeleteSession`].
-    pub async fn delete_session(
-        &self,
-        id: impl Into<v1::SessionId>,
-    ) -> Result<v1::DeleteSessionResponse> {
-        let mut request = v1::DeleteSessionRequest::new(id);
-        request.meta = self.meta();
-        let (shared, id) = (self.shared().clone(), request.session_id.clone());
-        let run = shared.run().await?;
-        Capability::DeleteSession.require(run.initialization())?;
-        shared.table().refuse_subagent(&id)?;
-        let answering = run.clone();
-        let call = run.prepare(&request).on_response(move |answer| {
-            let mut steps = Steps::default();
-            if answer.is_ok() {
-                closing::forget(&shared, &id, &mut steps);
+    /// Does what a change calls for, lets go of the table, and returns the calls into the app.
+    pub(crate) fn conclude(
+        self: &Arc<Self>,
+        mut table: MutexGuard<'_, Table>,
+        mut steps: Steps,
+    ) -> Option<impl Future<Output = ()> + Send + use<>> {
+        let mut tasks = Vec::new();
+        while !steps.changed.is_empty() {
+            for id in std::mem::take(&mut steps.changed) {
+                tasks.extend(self.advance(&mut table, &id, &mut steps));
             }
-            steps.into_work(&shared, &answering)
+        }
+        let ticket = (!steps.calls.is_empty()).then(|| self.order.ticket());
+        drop(table);
+
+        if let Some(terminals) = &self.app.terminals {
+            for scope in steps.ended {
+                terminals.session_ended(&Context::new(scope));
+            }
+        }
+        for task in tasks {
+            self.runtime.spawn(task);
+        }
+        let (ticket, client) = (ticket?, self.app.client.clone());
+        Some(async move {
+            for call in steps.calls {
+                deliver(call, &ticket, &*client).await;
+            }
+        })
+    }
+
+    /// Ends a run from our side.
+    pub(crate) fn hang_up(self: &Arc<Self>, run: &Run) {
+        self.change(|table, steps| {
+            if !run.scope.is_ended() {
+                run.set_end_reason(Error::connection_closed());
+            }
+            table.end_run(run, steps);
         });
-        let call = call.send();
-        run.answer(call).await
+        run.peer.begin_close();
     }
 
-    /// Sends an extension request. Its method starts with `_`, unless a draft of the protocol has it.
-    ///
-    /// # Errors
-    ///
-    /// [`Remote`](ErrorKind::Remote) with the code -32601 if the agent does not know it, and
-    /// [`Misuse`](ErrorKind::Misuse) for a method of the protocol itself.
-    pub async fn request<R: Request>(&self, request: R) -> Result<R::Response> {
-        let run = self.run_for_extension(R::METHOD).await?;
-        let call = run.prepare(&request).send();
-        run.answer(call).await
+    /// Closes the connection for good, and returns the run to wait for.
+    pub(crate) fn close(self: &Arc<Self>) -> Option<Arc<Run>> {
+        let run = {
+            let mut table = self.table();
+            table.closed = true;
+            table.run.clone()
+        };
+        self.closed.send_replace(true);
+        run.inspect(|run| self.hang_up(run))
     }
 
-    /// Sends an extension notification, once there is room for it.
-    pub async fn notify<N: Notification>(&self, notification: N) -> Result<()> {
-        let run = self.run_for_extension(N::METHOD).await?;
-        run.settle(run.peer.notify(notification).await).await
-    }
-
-    async fn run_for_extension(&self, method: &str) -> Result<Arc<Run>> {
-        if !gate::is_extension(method) {
-            return Err(Error::misuse(format!(
-                "`{method}` is no extension; use the method that this library has for it"
-            )));
-        }
-        self.shared().run().await
-    }
-
-    /// Ends the connection for all its handles, and returns once the agent's whole process tree
-    /// is gone. The agent first gets [time to save](crate::Limits::shutdown_grace).
-    pub async fn close(&self) {
-        match self.shared().close() {
-            // The peer would wait for the handler that is calling.
-            Some(run) if self.shared().lane.is_current() => run.end_process().await,
-            Some(run) => run.finish().await,
-            None => {}
+    /// Waits for `work`, which may take long without a run, unless the app closes the connection.
+    pub(crate) async fn unless_closed<T>(
+        &self,
+        work: impl Future<Output = crate::Result<T>>,
+    ) -> crate::Result<T> {
+        let mut closed = self.closed.subscribe();
+        tokio::select! {
+            biased;
+            output = work => output,
+            _ = closed.wait_for(|closed| *closed) => Err(Error::connection_closed()),
         }
     }
 }
 
-impl fmt::Debug for AgentConnection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sessions, subagents) = {
-            let table = self.shared().table();
-            (table.sessions.len(), table.subagents.len())
-        };
-        f.debug_struct("AgentConnection")
-            .field("name", &self.name())
-            .field("connected", &self.is_connected())
-            .field("sessions", &sessions)
-            .field("subagents", &subagents)
-            .finish_non_exhaustive()
+/// A caller that has gone away is no error, so no send is checked.
+async fn deliver(call: Call, ticket: &Ticket, client: &dyn Client) {
+    match call {
+        Call::Update(cx, update) => ticket.deliver(client.session_update(cx, *update)).await,
+        Call::Event(cx, event) => ticket.deliver(client.event(cx, *event)).await,
+        Call::TurnEnded(cx, result, caller) => {
+            let result = Failure::settle(result).await;
+            ticket.deliver(client.turn_ended(cx, &result)).await;
+            let _ = caller.send(result);
+        }
+        Call::LoadEnded(cx, result) => {
+            let result = Failure::settle(result).await;
+            ticket.deliver(client.load_ended(cx, &result)).await;
+        }
+        Call::Mark(waiter) => ticket.deliver(async { _ = waiter.send(()) }).await,
     }
 }

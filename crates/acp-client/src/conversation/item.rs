@@ -6,8 +6,11 @@ use acp_types::v1::{self, ContentBlock};
 use acp_types::{Meta, Patch};
 use serde::{Deserialize, Serialize};
 
+use crate::tail;
+
 /// One row of a [`Conversation`](super::Conversation). In JSON, `type` names the variant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ConversationItem {
@@ -25,6 +28,7 @@ pub enum ConversationItem {
 
 /// Whose words a [`MessageItem`] holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Author {
@@ -41,6 +45,7 @@ pub enum Author {
 /// If another item interrupts a message, the rest is a further item with the same id, so that the
 /// timeline keeps the order of events.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MessageItem {
@@ -64,16 +69,58 @@ impl MessageItem {
 
 /// A tool call with all its updates applied.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToolCallItem {
     /// The call as the agent last reported it.
     pub call: v1::ToolCall,
     /// Whether it was unfinished when its turn was cancelled or failed, and has not finished since.
     pub cancelled: bool,
+    /// What the terminals that it embeds have written so far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub terminals: Vec<TerminalItem>,
+}
+
+impl ToolCallItem {
+    pub(super) fn new(call: v1::ToolCall) -> Self {
+        Self {
+            call,
+            cancelled: false,
+            terminals: Vec::new(),
+        }
+    }
+}
+
+/// A command that the app runs for the agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TerminalItem {
+    /// The id by which a tool call embeds it.
+    pub terminal_id: v1::TerminalId,
+    /// Its output, or the last 64 to 128 KiB of that. It may hold control sequences.
+    pub output: String,
+    /// Whether earlier output is left out.
+    pub truncated: bool,
+    /// How it ended, if it has.
+    pub exit_status: Option<v1::TerminalExitStatus>,
+}
+
+impl TerminalItem {
+    /// Adds what the same terminal has done since.
+    pub(super) fn extend(&mut self, news: Self) {
+        if news.truncated {
+            self.output.clear();
+        }
+        self.truncated |= tail::append(&mut self.output, &news.output) || news.truncated;
+        self.exit_status = news.exit_status.or(self.exit_status.take());
+    }
 }
 
 /// A compaction with all its updates applied.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CompactionItem {
@@ -111,6 +158,7 @@ impl CompactionItem {
 /// A subagent as its parent describes it. Its own timeline is
 /// [`Conversation::subagent`](super::Conversation::subagent).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SubagentItem {
@@ -173,6 +221,7 @@ impl SubagentItem {
 
 /// A message between sessions, with all its updates applied.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SessionMessageItem {

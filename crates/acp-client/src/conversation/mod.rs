@@ -1,23 +1,29 @@
 //! A fold of updates into what a UI shows.
 
+mod events;
 mod item;
 mod timeline;
+mod turn;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use acp_types::sharing::TurnMarker;
 use acp_types::v1::{self, SessionId, SessionUpdate};
 use serde::{Deserialize, Serialize};
 
 pub use item::{
     Author, CompactionItem, ConversationItem, MessageItem, SessionMessageItem, SubagentItem,
-    ToolCallItem,
+    TerminalItem, ToolCallItem,
 };
 use timeline::Timeline;
+pub use turn::{LinkState, RunningTurn};
 
-use crate::{Event, Prompt};
+use crate::{Error, Prompt, Reopened};
 
 /// What an update changed in a [`Conversation`], so that a UI can redraw that alone.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ConversationChange {
@@ -31,7 +37,8 @@ pub struct ConversationChange {
 /// One session as a UI shows it: a timeline of messages and tool calls, and the state beside it.
 ///
 /// It does no I/O, takes time in proportion to the updates, and serializes, so that it can cross
-/// to a web view or be stored. The fields are for reading; updates change them.
+/// to a web view or be stored. The fields are for reading; updates change them. Those from `folders`
+/// on are complete only with the events of an agent that has [a name](crate::Connector::report_as).
 ///
 /// ```
 /// use acp_client::Conversation;
@@ -46,12 +53,15 @@ pub struct ConversationChange {
 /// assert_eq!(texts, ["Hello?", "Hello!"]);
 /// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Conversation {
     /// The session that this is the conversation of.
     pub session_id: SessionId,
+    /// The timeline.
     #[serde(default)]
+    #[cfg_attr(feature = "schemars", schemars(with = "Vec<ConversationItem>"))]
     items: Timeline,
     /// The session's title.
     pub title: Option<String>,
@@ -67,11 +77,10 @@ pub struct Conversation {
     pub commands: Vec<v1::AvailableCommand>,
     /// Context and cost. A session's cost already includes that of its subagents.
     pub usage: Option<v1::UsageUpdate>,
-    /// The mode of the latest update. [`Session::modes`](crate::Session::modes) also knows the
-    /// mode that the session began in or was set to.
+    /// The mode. For an agent with no name, it is only that of the latest update, and
+    /// [`Session::modes`](crate::Session::modes) knows more.
     pub mode: Option<v1::SessionModeId>,
-    /// The options of the latest update. Those of a subagent are read-only. For a session,
-    /// prefer [`Session::config_options`](crate::Session::config_options).
+    /// The options, of which the same holds. Those of a subagent are read-only.
     #[serde(default)]
     pub config_options: Vec<v1::SessionConfigOption>,
     /// Notices, oldest first. They are no part of the history, so take those that you have shown.
@@ -82,9 +91,70 @@ pub struct Conversation {
     /// Updates of kinds that this release does not know, oldest first.
     #[serde(default)]
     pub unknown_updates: Vec<SessionUpdate>,
+    /// The session's `cwd`, then any additional directories.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<PathBuf>,
+    /// The modes to choose from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub available_modes: Vec<v1::SessionMode>,
+    /// The turn that is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<RunningTurn>,
+    /// The prompts that wait, oldest first. Each joins the timeline when its turn starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<Vec<v1::ContentBlock>>,
+    /// Why the last turn or load failed. It never holds the agent's stderr.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// Whether the agent can be reached.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: LinkState,
+    /// Whether the session takes no prompts until it is reopened.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closed: bool,
+    /// How it was last [reopened](crate::AgentConnection::reopen), if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reopened: Option<Reopened>,
+    /// How often a replay has replaced the timeline. Key the rows of a UI by this too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generation: u64,
+    /// The terminals that no tool call embeds, or none yet. Those that have exited stay until the
+    /// next turn.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub terminals: BTreeMap<v1::TerminalId, TerminalItem>,
     /// Every descendant, flat, so that no depth of delegation makes anything recurse.
     #[serde(default)]
     subagents: BTreeMap<SessionId, Conversation>,
+    #[serde(skip)]
+    underway: Underway,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What only the next events need. It is not saved, and makes no two conversations differ.
+#[derive(Debug, Clone, Default)]
+struct Underway {
+    /// The app passes events on, and so the end of each turn.
+    has_events: bool,
+    /// How many prompts from `add_prompt` have had no end.
+    added_prompts: usize,
+    /// The app's own prompt waits at the agent, behind another's turn. With `true` it is back at
+    /// the front of `queued`.
+    overtaken: Option<bool>,
+    /// The replay that is coming is the history, whatever its flags say.
+    is_replaying: bool,
+    /// That replay, where it replaces something. It is kept aside until it is whole.
+    replacement: Option<Box<Conversation>>,
+    /// The timeline is that of a replay which has just ended.
+    was_replayed: bool,
+}
+
+impl PartialEq for Underway {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Conversation {
@@ -104,11 +174,24 @@ impl Conversation {
             notices: Vec::new(),
             stop_reason: None,
             unknown_updates: Vec::new(),
+            folders: Vec::new(),
+            available_modes: Vec::new(),
+            turn: None,
+            queued: Vec::new(),
+            error: None,
+            link: LinkState::Up,
+            closed: false,
+            reopened: None,
+            generation: 0,
+            terminals: BTreeMap::new(),
             subagents: BTreeMap::new(),
+            underway: Underway::default(),
         }
     }
 
-    /// The timeline. An item keeps its index for good, so the index can key a row of the UI.
+    /// The timeline. An item keeps its index, so the index can key a row of the UI. Only a change
+    /// that names no item can take any away: a replay replaces them all, and a prompt that another
+    /// client's turn gets ahead of goes back to `queued`.
     pub fn items(&self) -> &[ConversationItem] {
         self.items.items()
     }
@@ -132,9 +215,38 @@ impl Conversation {
     }
 
     /// Adds the user's own prompt, which an agent sends back only in a replay. Returns its index.
+    ///
+    /// For an agent that has [a name](crate::Connector::report_as), the events do this.
     pub fn add_prompt(&mut self, prompt: impl Into<Prompt>) -> usize {
-        self.stop_reason = None;
-        self.items.add_prompt(prompt.into().0)
+        (self.stop_reason, self.error) = (None, None);
+        self.underway.added_prompts += 1;
+        match self.underway.has_events && self.underway.added_prompts > 1 {
+            true => self.items.add_waiting_prompt(prompt.into().0),
+            false => self.items.add_prompt(prompt.into().0),
+        }
+    }
+
+    /// Drops the bulk of an item: a message's content, its terminals' output, a finished tool call's
+    /// content. This is for a UI that prints once and never redraws. What the item then holds is
+    /// new, and memory does not grow with the text.
+    pub fn clear_item(&mut self, index: usize) {
+        self.items.clear(index);
+    }
+
+    /// This conversation or a subagent's.
+    pub(crate) fn part_mut(&mut self, id: &SessionId) -> Option<&mut Self> {
+        match *id == self.session_id {
+            true => Some(self),
+            false => self.subagents.get_mut(id),
+        }
+    }
+
+    /// Whether the updates of `id` belong here.
+    pub(crate) fn covers(&self, id: &SessionId) -> bool {
+        let replacement = self.underway.replacement.as_ref();
+        *id == self.session_id
+            || self.subagents.contains_key(id)
+            || replacement.is_some_and(|replacement| replacement.covers(id))
     }
 
     /// Folds in a live update for this session or one of its subagents. For any other it
@@ -152,32 +264,6 @@ impl Conversation {
         self.route(notification.session_id, notification.update, false)
     }
 
-    /// Folds in whatever an event means for this conversation, and returns as
-    /// [`apply`](Self::apply) does. History that is repeated after a restart is skipped.
-    pub fn apply_event(&mut self, event: Event) -> Option<ConversationChange> {
-        match event {
-            Event::Update { repeat: true, .. } => return None,
-            Event::Update {
-                notification,
-                replay,
-                ..
-            } => return self.route(notification.session_id, notification.update, !replay),
-            Event::PermissionRequested { request, .. } => {
-                return self.route(request.session_id, request.tool_call.into(), true);
-            }
-            Event::TurnEnded { session_id, result } if session_id == self.session_id => {
-                self.end_turn(result.ok().map(|response| response.stop_reason));
-            }
-            Event::Disconnected { .. } => self.mark_disconnected(),
-            _ => return None,
-        }
-        let session_id = self.session_id.clone();
-        Some(ConversationChange {
-            session_id,
-            item: None,
-        })
-    }
-
     /// Notes the end of a turn: with its stop reason, or `None` if it failed. If it failed or was
     /// cancelled, its unfinished tool calls are marked as cancelled.
     pub fn end_turn(&mut self, stop_reason: Option<v1::StopReason>) {
@@ -185,6 +271,8 @@ impl Conversation {
             self.mark_cancelled();
         }
         self.stop_reason = stop_reason;
+        self.turn = None;
+        self.underway.added_prompts = self.underway.added_prompts.saturating_sub(1);
         self.items.end_message();
     }
 
@@ -253,8 +341,24 @@ impl Conversation {
         Some(())
     }
 
+    /// A command can write before the tool call that shows it says so.
+    fn embed_terminals(&mut self, index: usize) -> usize {
+        if !self.terminals.is_empty() {
+            for id in self.items.terminals_of(index) {
+                let _ = self
+                    .terminals
+                    .remove(&id)
+                    .map(|early| self.items.add_output(early));
+            }
+        }
+        index
+    }
+
     fn fold(&mut self, update: SessionUpdate, live: bool) -> Option<usize> {
         use SessionUpdate as Update;
+        if let Some(marker) = TurnMarker::of(&update) {
+            self.note_marker(marker);
+        }
         let items = &mut self.items;
         match update {
             Update::UserMessageChunk(chunk) => return Some(items.add_chunk(Author::User, chunk)),
@@ -262,8 +366,14 @@ impl Conversation {
             Update::AgentThoughtChunk(chunk) => {
                 return Some(items.add_chunk(Author::Thought, chunk));
             }
-            Update::ToolCall(call) => return Some(items.add_tool_call(call)),
-            Update::ToolCallUpdate(patch) => return Some(items.patch_tool_call(patch)),
+            Update::ToolCall(call) => {
+                let index = items.add_tool_call(call);
+                return Some(self.embed_terminals(index));
+            }
+            Update::ToolCallUpdate(patch) => {
+                let index = items.patch_tool_call(patch);
+                return Some(self.embed_terminals(index));
+            }
             Update::CompactionUpdate(patch) => return Some(items.patch_compaction(patch)),
             Update::CompactionSummaryChunk(chunk) => return Some(items.add_summary(chunk)),
             Update::SubagentUpdate(patch) => return Some(items.patch_subagent(patch, live)),

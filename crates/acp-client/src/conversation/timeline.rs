@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::item::{
     Author, CompactionItem, ConversationItem as Item, MessageItem, SessionMessageItem,
-    SubagentItem, ToolCallItem, append,
+    SubagentItem, TerminalItem, ToolCallItem, append,
 };
 
 /// Only `items` is stored. The rest follows from it.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "Vec<Item>")]
 pub(super) struct Timeline {
     items: Vec<Item>,
@@ -19,6 +19,14 @@ pub(super) struct Timeline {
     /// The tool calls that are neither finished nor cancelled.
     running: HashSet<usize>,
     last_prompt: usize,
+    /// How many prompts at the end were added while the message before them was still coming.
+    overtaking: usize,
+}
+
+impl PartialEq for Timeline {
+    fn eq(&self, other: &Self) -> bool {
+        self.items == other.items
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -27,6 +35,8 @@ enum Key {
     Compaction(v1::CompactionId),
     Subagent(v1::SessionId),
     SessionMessage(v1::MessageId),
+    /// Leads to the latest tool call that embeds it.
+    Terminal(v1::TerminalId),
 }
 
 /// Finds the item with an id, or adds it, and gives its index and its content.
@@ -72,14 +82,46 @@ impl Timeline {
         }))
     }
 
+    /// Adds a prompt that waits behind the running turn, whose message goes on above it.
+    pub(super) fn add_waiting_prompt(&mut self, prompt: Vec<v1::ContentBlock>) -> usize {
+        let overtaking = self.overtaking + 1;
+        let is_coming = self.latest_message().is_some_and(|(_, last)| !last.ended);
+        let last_prompt = self.last_prompt;
+        let index = self.add_prompt(prompt);
+        if is_coming {
+            (self.overtaking, self.last_prompt) = (overtaking, last_prompt);
+        }
+        index
+    }
+
+    /// Takes the last item back out, if it is a prompt.
+    pub(super) fn take_prompt(&mut self) -> Option<Vec<v1::ContentBlock>> {
+        let is_prompt =
+            |item: &mut Item| matches!(item, Item::Message(m) if m.author == Author::User);
+        self.overtaking = 0;
+        match self.items.pop_if(is_prompt)? {
+            Item::Message(message) => Some(message.content),
+            _ => None,
+        }
+    }
+
+    /// The message that a chunk would join, if the latest item is one.
+    fn latest_message(&mut self) -> Option<(usize, &mut MessageItem)> {
+        let index = self.items.len().checked_sub(1 + self.overtaking)?;
+        match &mut self.items[index] {
+            Item::Message(message) => Some((index, message)),
+            _ => None,
+        }
+    }
+
     pub(super) fn add_chunk(&mut self, author: Author, chunk: v1::ContentChunk) -> usize {
-        if let Some(Item::Message(last)) = self.items.last_mut()
+        if let Some((index, last)) = self.latest_message()
             && last.author == author
             && last.message_id == chunk.message_id
             && (!last.ended || last.message_id.is_some())
         {
             append(&mut last.content, chunk.content);
-            return self.items.len() - 1;
+            return index;
         }
         self.push(Item::Message(MessageItem {
             author,
@@ -90,8 +132,11 @@ impl Timeline {
     }
 
     pub(super) fn end_message(&mut self) {
-        if let Some(Item::Message(last)) = self.items.last_mut() {
+        if let Some((_, last)) = self.latest_message() {
             last.ended = true;
+        }
+        if std::mem::take(&mut self.overtaking) > 0 {
+            self.last_prompt = self.items.len() - 1;
         }
     }
 
@@ -102,18 +147,13 @@ impl Timeline {
         {
             // An agent that numbers its calls afresh in each turn must not overwrite history.
             Some(&index) if index >= self.last_prompt => self.patch_tool_call(call.into()),
-            _ => self.push(Item::ToolCall(Box::new(ToolCallItem {
-                call,
-                cancelled: false,
-            }))),
+            _ => self.push(Item::ToolCall(Box::new(ToolCallItem::new(call)))),
         }
     }
 
     pub(super) fn patch_tool_call(&mut self, update: v1::ToolCallUpdate) -> usize {
-        let unannounced = |id| ToolCallItem {
-            call: v1::ToolCall::new(id, ""),
-            cancelled: false,
-        };
+        let unannounced = |id| ToolCallItem::new(v1::ToolCall::new(id, ""));
+        let terminals: Vec<_> = embedded(update.content.as_deref().unwrap_or_default()).collect();
         let (index, item) = upsert!(self, ToolCall, update.tool_call_id, unannounced);
         item.call.apply(update);
         if item.call.status.is_finished() {
@@ -122,7 +162,61 @@ impl Timeline {
         } else if !item.cancelled {
             self.running.insert(index);
         }
+        let keys = terminals.into_iter().map(|id| (Key::Terminal(id), index));
+        self.positions.extend(keys);
         index
+    }
+
+    /// Adds to a terminal in the tool call that embeds it. If none does, `news` comes back.
+    pub(super) fn add_output(&mut self, news: TerminalItem) -> Result<usize, TerminalItem> {
+        let key = Key::Terminal(news.terminal_id.clone());
+        let Some(&index) = self.positions.get(&key) else {
+            return Err(news);
+        };
+        if let Item::ToolCall(tool) = &mut self.items[index] {
+            match (tool.terminals.iter_mut()).find(|known| known.terminal_id == news.terminal_id) {
+                Some(known) => known.extend(news),
+                None => tool.terminals.push(news),
+            }
+        }
+        Ok(index)
+    }
+
+    /// The terminals that an item embeds.
+    pub(super) fn terminals_of(&self, index: usize) -> Vec<v1::TerminalId> {
+        match &self.items[index] {
+            Item::ToolCall(tool) => embedded(&tool.call.content).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Keeps the output of the terminals of `earlier`, which no replay has.
+    pub(super) fn keep_output_of(&mut self, earlier: Self) {
+        for item in earlier.items {
+            if let Item::ToolCall(tool) = item {
+                for terminal in tool.terminals {
+                    let _ = self.add_output(terminal);
+                }
+            }
+        }
+    }
+
+    pub(super) fn clear(&mut self, index: usize) {
+        match self.items.get_mut(index) {
+            Some(Item::Message(message)) => message.content = Vec::new(),
+            Some(Item::SessionMessage(message)) => message.content = Vec::new(),
+            Some(Item::Compaction(compaction)) => compaction.summary = Vec::new(),
+            Some(Item::ToolCall(tool)) => {
+                for terminal in &mut tool.terminals {
+                    terminal.output = String::new();
+                }
+                let call = &mut tool.call;
+                if call.status.is_finished() {
+                    (call.content, call.raw_input, call.raw_output) = (Vec::new(), None, None);
+                }
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn cancel_tool_calls(&mut self) {
@@ -175,6 +269,7 @@ impl Timeline {
 
     fn push(&mut self, item: Item) -> usize {
         let index = self.items.len();
+        self.overtaking = 0;
         let key = match &item {
             Item::Message(message) => {
                 if message.author == Author::User {
@@ -186,6 +281,13 @@ impl Timeline {
                 if !tool.call.status.is_finished() && !tool.cancelled {
                     self.running.insert(index);
                 }
+                let shown = tool
+                    .terminals
+                    .iter()
+                    .map(|terminal| terminal.terminal_id.clone());
+                let terminals = embedded(&tool.call.content).chain(shown);
+                self.positions
+                    .extend(terminals.map(|id| (Key::Terminal(id), index)));
                 Some(Key::ToolCall(tool.call.tool_call_id.clone()))
             }
             Item::Compaction(item) => Some(Key::Compaction(item.compaction_id.clone())),
@@ -196,6 +298,13 @@ impl Timeline {
         self.items.push(item);
         index
     }
+}
+
+fn embedded(content: &[v1::ToolCallContent]) -> impl Iterator<Item = v1::TerminalId> {
+    content.iter().filter_map(|part| match part {
+        v1::ToolCallContent::Terminal(terminal) => Some(terminal.terminal_id.clone()),
+        _ => None,
+    })
 }
 
 impl From<Vec<Item>> for Timeline {

@@ -4,24 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use acp_types::v1;
-use tokio::sync::oneshot;
 
-use super::QuestionId;
-use super::queue::Queue;
-use crate::serve::form;
-use crate::serve::question::check_choice;
-use crate::{Error, ErrorKind, Result};
-
-pub(super) enum Question {
-    Permission {
-        offered: Vec<v1::PermissionOptionId>,
-        asker: oneshot::Sender<v1::RequestPermissionResponse>,
-    },
-    Elicitation {
-        schema: Option<Box<v1::ElicitationSchema>>,
-        asker: oneshot::Sender<v1::CreateElicitationResponse>,
-    },
-}
+use super::queue::{Question, Queue};
+use crate::app::form;
+use crate::app::permission::check_choice;
+use crate::event::event;
+use crate::{Error, ErrorKind, QuestionId, Result};
 
 /// Answers the questions of one stream, from any thread. It comes from
 /// [`Events::answers`](crate::Events::answers).
@@ -84,9 +72,13 @@ impl Answers {
         id: QuestionId,
         check: impl FnOnce(&Question) -> Result<()>,
     ) -> Result<Question> {
-        let questions = &mut self.0.state().questions;
-        check(questions.get(&id).ok_or_else(not_open)?)?;
-        questions.remove(&id).ok_or_else(not_open)
+        let mut state = self.0.state();
+        check(&state.questions.get(&id).ok_or_else(not_open)?.1)?;
+        let (cx, question) = state.questions.remove(&id).ok_or_else(not_open)?;
+        if cx.agent_name().is_some() {
+            state.push(event!(cx.scope, Answered { id }), 0);
+        }
+        Ok(question)
     }
 }
 

@@ -1,7 +1,6 @@
 //! A client in the form of a stream, for UI loops.
 
 mod answers;
-mod event;
 mod queue;
 
 use std::fmt;
@@ -15,17 +14,16 @@ use futures_core::Stream;
 use tokio::sync::oneshot;
 
 pub use self::answers::Answers;
-use self::answers::Question;
-pub use self::event::{Event, QuestionId};
-use self::queue::{QUESTION_BUDGET, Queue, UPDATE_BUDGET};
-use crate::serve::form;
-use crate::serve::question;
-use crate::{Client, Context, Elicitations, Error, Result};
+use self::queue::{QUESTION_BUDGET, Question, Queue, UPDATE_BUDGET};
+use crate::app::{form, permission};
+use crate::event::event;
+use crate::{Client, Context, Elicitations, Error, Event, QuestionId, Result};
 
 /// Makes a [`Client`] that turns all that it is told into a stream of [`Event`]s.
 ///
-/// Use one stream for each agent, and keep polling it: it is bounded, and a full one slows the
-/// agent. So do not await a [`Turn`](crate::Turn) or a load in the loop that polls. Detach the
+/// Several agents can share a stream if each has [a name](crate::Connector::report_as). Keep polling
+/// it: it is bounded, and a full one slows the agents.
+/// So do not await a [`Turn`](crate::Turn) or a load in the loop that polls. Detach the
 /// turn, and spawn a task for the load; their ends are events too.
 ///
 /// ```no_run
@@ -68,6 +66,11 @@ impl Events {
     /// The next event. Dropping the future loses none, so it suits `select!`.
     pub async fn next(&mut self) -> Option<Event> {
         std::future::poll_fn(|cx| self.0.poll_next(cx)).await
+    }
+
+    /// The next event if one is ready, for a UI that draws frame by frame.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.0.pop(&mut self.0.state())
     }
 
     /// A handle for answering this stream's questions.
@@ -117,7 +120,7 @@ impl EventSender {
     /// Returns the answer, or `None` if the stream is gone.
     async fn ask<T>(
         &self,
-        size: usize,
+        cx: &Context,
         question: impl FnOnce(oneshot::Sender<T>) -> Question,
         event: impl FnOnce(QuestionId) -> Event,
     ) -> Option<T> {
@@ -125,9 +128,9 @@ impl EventSender {
         let asked = self.queue().with_room(QUESTION_BUDGET, |state| {
             state.questions_asked += 1;
             let id = QuestionId(state.questions_asked);
-            state.push(event(id), size);
+            state.push(event(id), cx.size);
             (!state.reader_gone).then(|| {
-                state.questions.insert(id, question(asker));
+                state.questions.insert(id, (cx.clone(), question(asker)));
                 id
             })
         });
@@ -135,7 +138,7 @@ impl EventSender {
         let _open = scopeguard::guard(asked.await?, |id| {
             let mut state = self.queue().state();
             if state.questions.remove(&id).is_some() {
-                state.push(Event::Withdrawn { id }, 0);
+                state.push(event!(cx.scope, Withdrawn { id }), 0);
             }
         });
         answer.await.ok()
@@ -145,11 +148,14 @@ impl EventSender {
 #[async_trait]
 impl Client for EventSender {
     async fn session_update(&self, cx: Context, notification: v1::SessionNotification) {
-        let event = Event::Update {
-            notification,
-            replay: cx.is_replay(),
-            repeat: cx.is_repeat(),
-        };
+        let event = event!(
+            cx.scope,
+            Update {
+                notification,
+                replay: cx.is_replay(),
+                repeat: cx.is_repeat(),
+            }
+        );
         self.send(event, cx.size).await;
     }
 
@@ -160,14 +166,14 @@ impl Client for EventSender {
     ) -> Result<v1::RequestPermissionResponse, RpcError> {
         use v1::RequestPermissionResponse as Response;
 
-        let offered = question::offered(&request);
+        let offered = permission::offered(&request);
         // Never "always": nobody has decided anything.
         let reject = request.option(v1::PermissionOptionKind::RejectOnce);
         let reject = reject.map(|option| option.option_id.clone());
         let answer = self.ask(
-            cx.size,
+            &cx,
             |asker| Question::Permission { offered, asker },
-            |id| Event::PermissionRequested { id, request },
+            |id| event!(cx.scope, PermissionRequested { id, request }),
         );
         let unanswered = || reject.map_or_else(Response::cancelled, Response::selected);
         Ok(answer.await.unwrap_or_else(unanswered))
@@ -176,24 +182,42 @@ impl Client for EventSender {
     async fn turn_ended(&self, cx: Context, result: &Result<v1::PromptResponse>) {
         if let Some(session_id) = cx.session_id().cloned() {
             let result = result.clone();
-            self.send(Event::TurnEnded { session_id, result }, 0).await;
+            self.send(event!(cx.scope, TurnEnded { session_id, result }), 0)
+                .await;
         }
     }
 
     async fn load_ended(&self, cx: Context, result: &Result<()>) {
         if let Some(session_id) = cx.session_id().cloned() {
-            let event = Event::LoadEnded {
-                session_id,
-                result: result.clone(),
-                repeat: cx.is_repeat(),
-            };
+            let event = event!(
+                cx.scope,
+                LoadEnded {
+                    session_id,
+                    result: result.clone(),
+                    repeat: cx.is_repeat(),
+                }
+            );
             self.send(event, 0).await;
         }
     }
 
-    async fn disconnected(&self, _: Context, reason: &Error) {
+    async fn disconnected(&self, cx: Context, reason: &Error) {
         let reason = reason.clone();
-        self.send(Event::Disconnected { reason }, 0).await;
+        self.send(event!(cx.scope, Disconnected { reason }), 0)
+            .await;
+    }
+
+    async fn event(&self, cx: Context, event: Event) {
+        if cx.agent_name().is_some() || !matches!(event, Event::UpdateDropped { .. }) {
+            // A small update can give rise to a large list of options.
+            let size = match event {
+                Event::SettingsChanged { .. } => {
+                    serde_json::to_vec(&event).map_or(0, |json| json.len())
+                }
+                _ => cx.size,
+            };
+            self.send(event, size).await;
+        }
     }
 }
 
@@ -206,9 +230,9 @@ impl Elicitations for EventSender {
     ) -> Result<v1::CreateElicitationResponse, RpcError> {
         let schema = form::schema(&request).map(Box::new);
         let answer = self.ask(
-            cx.size,
+            &cx,
             |asker| Question::Elicitation { schema, asker },
-            |id| Event::ElicitationRequested { id, request },
+            |id| event!(cx.scope, ElicitationRequested { id, request }),
         );
         Ok(answer
             .await
@@ -217,10 +241,10 @@ impl Elicitations for EventSender {
 
     async fn complete_elicitation(
         &self,
-        _: Context,
+        cx: Context,
         notification: v1::CompleteElicitationNotification,
     ) {
-        self.send(Event::ElicitationCompleted { notification }, 0)
+        self.send(event!(cx.scope, ElicitationCompleted { notification }), 0)
             .await;
     }
 }

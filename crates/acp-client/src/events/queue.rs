@@ -2,19 +2,30 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard};
-use std::task::{Context, Poll, Waker};
+use std::task::{self, Poll, Waker};
 
-use tokio::sync::Notify;
+use acp_types::v1;
+use tokio::sync::{Notify, oneshot};
 
-use super::answers::Question;
-use super::{Event, QuestionId};
-use crate::connection::shared::lock;
+use crate::sync::lock;
+use crate::{Context, Event, QuestionId};
 
 /// The unread events past which updates wait, and so the agent does.
 pub(super) const UPDATE_BUDGET: usize = 256 << 10;
 
 /// Questions have more room, so that a flood of updates in one session cannot starve another's.
 pub(super) const QUESTION_BUDGET: usize = 2 * UPDATE_BUDGET;
+
+pub(super) enum Question {
+    Permission {
+        offered: Vec<v1::PermissionOptionId>,
+        asker: oneshot::Sender<v1::RequestPermissionResponse>,
+    },
+    Elicitation {
+        schema: Option<Box<v1::ElicitationSchema>>,
+        asker: oneshot::Sender<v1::CreateElicitationResponse>,
+    },
+}
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -28,7 +39,7 @@ pub(super) struct State {
     bytes: usize,
     reader: Option<Waker>,
     writer_waits: bool,
-    pub(super) questions: HashMap<QuestionId, Question>,
+    pub(super) questions: HashMap<QuestionId, (Context, Question)>,
     pub(super) questions_asked: u64,
     pub(super) reader_gone: bool,
     writers_gone: bool,
@@ -75,21 +86,26 @@ impl Queue {
         }
     }
 
-    pub(super) fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+    pub(super) fn poll_next(&self, cx: &mut task::Context<'_>) -> Poll<Option<Event>> {
         let mut state = self.state();
-        let Some((event, cost)) = state.events.pop_front() else {
+        let Some(event) = self.pop(&mut state) else {
             if state.writers_gone {
                 return Poll::Ready(None);
             }
             state.reader = Some(cx.waker().clone());
             return Poll::Pending;
         };
+        Poll::Ready(Some(event))
+    }
+
+    pub(super) fn pop(&self, state: &mut State) -> Option<Event> {
+        let (event, cost) = state.events.pop_front()?;
         state.bytes -= cost;
         if state.writer_waits && state.bytes < QUESTION_BUDGET {
             state.writer_waits = false;
             self.room.notify_waiters();
         }
-        Poll::Ready(Some(event))
+        Some(event)
     }
 
     /// Open questions lose their way to an answer, and so are refused.

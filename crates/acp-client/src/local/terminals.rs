@@ -155,13 +155,17 @@ struct Watcher {
 
 impl Listener for Watcher {
     fn output(&self, text: &str) {
+        self.cx.report_terminal_output(&self.id, text);
         if let Some(listener) = &self.on_output {
             // A fault in the app's display must not take the command with it.
             let _ = catch_unwind(AssertUnwindSafe(|| listener(&self.cx, &self.id, text)));
         }
     }
 
-    fn exited(&self, _status: &Status) {}
+    fn exited(&self, status: &Status) {
+        self.cx
+            .report_terminal_exit(&self.id, exit_status(status.clone()));
+    }
 }
 
 /// Random, since a conversation that names a terminal can be saved and outlive the app.

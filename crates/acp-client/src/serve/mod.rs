@@ -1,36 +1,36 @@
-//! What the agent asks of the client: the traits that serve it, and the dispatch to them, which
-//! runs on the reader in wire order.
+//! What the agent asks of the client: the dispatch to the app's handlers, which runs on the reader
+//! in wire order.
 
-pub(crate) mod client;
-pub(crate) mod context;
-pub(crate) mod elicitation;
-pub(crate) mod files;
-pub(crate) mod form;
-pub(crate) mod pace;
+mod elicitation;
+mod pace;
 mod paths;
-pub(crate) mod question;
-pub(crate) mod stencil;
-pub(crate) mod terminals;
+mod question;
+mod stencil;
+mod updates;
 
 use std::sync::Arc;
 
-use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Work};
+use acp_peer::{Handler, IncomingNotification, IncomingRequest, Reply, Skipped, Work};
 use acp_types::{Notification, Request, RpcError, v1};
+use tokio::sync::{Semaphore, oneshot};
 
 use self::pace::Pace;
 use self::stencil::Stencil;
 use crate::Context;
-use crate::connection::run::{Delivery, Run};
-use crate::connection::shared::Shared;
-use crate::connection::steps::Steps;
+use crate::app::order::Ticket;
+use crate::connection::Connection;
+use crate::run::Run;
 
 pub(crate) struct Incoming {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) connection: Arc<Connection>,
     pub(crate) run: Arc<Run>,
-    pub(crate) delivery: Arc<Delivery>,
-    pub(crate) stencil: Stencil,
-    pub(crate) reads: Pace,
-    pub(crate) outputs: Pace,
+    /// Gets the place behind all that this run has sent, for the news of its end.
+    last_ticket: Option<oneshot::Sender<Ticket>>,
+    stencil: Stencil,
+    /// Taken while the report of a skipped line waits to be made.
+    skip_report: Arc<Semaphore>,
+    reads: Pace,
+    outputs: Pace,
 }
 
 pub(crate) fn method_not_found() -> RpcError {
@@ -38,8 +38,24 @@ pub(crate) fn method_not_found() -> RpcError {
 }
 
 impl Incoming {
+    pub(crate) fn new(
+        connection: Arc<Connection>,
+        run: Arc<Run>,
+        last_ticket: oneshot::Sender<Ticket>,
+    ) -> Self {
+        Self {
+            connection,
+            run,
+            last_ticket: Some(last_ticket),
+            stencil: Stencil::default(),
+            skip_report: Arc::new(Semaphore::new(1)),
+            reads: Pace::default(),
+            outputs: Pace::default(),
+        }
+    }
+
     fn dispatch(&self, request: &IncomingRequest<'_>) -> Result<Reply, RpcError> {
-        let registry = &self.shared.registry;
+        let registry = &self.connection.app;
 
         /// The future that serves a request which needs an open session, and may have a `$path`.
         macro_rules! serve {
@@ -103,7 +119,7 @@ impl Incoming {
     }
 
     fn admit(&self, id: &v1::SessionId) -> Result<Context, RpcError> {
-        match self.shared.table().find(&self.run, id) {
+        match self.connection.table().find(&self.run, id) {
             Some((scope, _)) if !scope.is_ended() => Ok(Context::new(scope)),
             _ => Err(RpcError::resource_not_found("The session is not open.")
                 .with_data(serde_json::json!({ "sessionId": id }))),
@@ -115,29 +131,8 @@ impl Incoming {
     }
 
     pub(crate) fn deliver(&self, call: impl Future<Output = ()> + Send + 'static) -> Work {
-        let delivery = self.delivery.clone();
-        Work::future(async move { delivery.shared.lane.deliver(call).await })
-    }
-
-    fn update(&self, update: v1::SessionNotification, size: usize) -> Work {
-        let limits = &self.shared.registry.limits;
-        let mut table = self.shared.table();
-        let Some(cx) = table.route(&self.run, &update, limits) else {
-            let mut steps = Steps::default();
-            table.hold(&self.run, update, size, limits, &mut steps);
-            drop(table);
-            return steps.into_work(&self.shared, &self.run);
-        };
-        drop(table);
-        let delivery = self.delivery.clone();
-        Work::future(async move {
-            let shared = &delivery.shared;
-            let call = shared
-                .registry
-                .client
-                .session_update(cx.sized(size), update);
-            shared.lane.deliver(call).await;
-        })
+        let ticket = self.connection.order.ticket();
+        Work::future(async move { ticket.deliver(call).await })
     }
 
     fn take(&mut self, note: &IncomingNotification<'_>) -> Result<Work, RpcError> {
@@ -145,14 +140,24 @@ impl Incoming {
             v1::SessionNotification::METHOD => {
                 let mut update = note.params()?;
                 self.stencil.learn(note.line(), &mut update);
-                self.update(update, note.size())
+                self.update(update, note.weight())
             }
             v1::CompleteElicitationNotification::METHOD => self.complete(note.params()?),
-            method => match self.shared.registry.notifications.get(method) {
+            method => match self.connection.app.notifications.get(method) {
                 Some(take) => self.deliver(take(self.run_context(), note)?),
                 None => Work::done(),
             },
         })
+    }
+}
+
+/// The reader has finished.
+impl Drop for Incoming {
+    fn drop(&mut self) {
+        if let Some(last_ticket) = self.last_ticket.take() {
+            let _ = last_ticket.send(self.connection.order.ticket());
+        }
+        self.run.mark_read();
     }
 }
 
@@ -164,8 +169,15 @@ impl Handler for Incoming {
     fn notification(&mut self, note: IncomingNotification<'_>) -> Work {
         self.take(&note).unwrap_or_else(|error| {
             tracing::warn!(method = note.method(), %error, "skipped a malformed notification");
-            Work::done()
+            match note.method() {
+                v1::SessionNotification::METHOD => self.report_dropped(&note, &error),
+                _ => Work::done(),
+            }
         })
+    }
+
+    fn skipped(&mut self, line: Skipped<'_>) {
+        self.report_skipped(&line);
     }
 
     fn is_notification(&self, method: &str) -> bool {
@@ -181,7 +193,7 @@ impl Handler for Incoming {
     }
 
     fn closing(&mut self) {
-        self.shared
+        self.connection
             .change(|table, steps| table.end_run(&self.run, steps));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use acp_types::RpcError;
 
 use crate::Context;
-use crate::connection::gate::is_absolute;
+use crate::gate::is_absolute;
 
 /// The longest path of any system, which is Windows'.
 const MAX_PATH_BYTES: usize = 32_767;

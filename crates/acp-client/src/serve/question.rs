@@ -6,30 +6,10 @@ use acp_peer::{IncomingRequest, Reply};
 use acp_types::{RpcError, v1};
 use serde::Serialize;
 
-use crate::connection::shared::Shared;
-use crate::serve::Incoming;
+use super::Incoming;
+use crate::app::permission::{check_choice, offered};
+use crate::connection::Connection;
 use crate::{Context, Error, Result};
-
-/// Checks that an answer picks one of the options that were offered, if it picks any.
-pub(crate) fn check_choice(
-    offered: &[v1::PermissionOptionId],
-    answer: &v1::RequestPermissionResponse,
-) -> Result<()> {
-    match answer.option_id() {
-        Some(id) if !offered.contains(id) => Err(Error::misuse(format!(
-            "the option `{id}` was not offered; answer with one from the request"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn offered(request: &v1::RequestPermissionRequest) -> Vec<v1::PermissionOptionId> {
-    let ids = request
-        .options
-        .iter()
-        .map(|option| option.option_id.clone());
-    ids.collect()
-}
 
 /// Keeps an answer that would break the protocol off the wire.
 pub(crate) fn refuse_answer(error: Error) -> RpcError {
@@ -41,10 +21,10 @@ impl Incoming {
     pub(crate) fn ask_permission(&self, incoming: &IncomingRequest<'_>) -> Result<Reply, RpcError> {
         let request: v1::RequestPermissionRequest = incoming.params()?;
         let session_id = request.session_id.clone();
-        let ask = |shared: Arc<Shared>, cx| async move {
+        let ask = |connection: Arc<Connection>, cx| async move {
             let offered = offered(&request);
-            let answer = shared
-                .registry
+            let answer = connection
+                .app
                 .client
                 .request_permission(cx, request)
                 .await?;
@@ -52,7 +32,7 @@ impl Incoming {
             Ok(answer)
         };
         let withdrawn = v1::RequestPermissionResponse::cancelled;
-        Ok(self.question(Some(&session_id), incoming.size(), ask, withdrawn))
+        Ok(self.question(Some(&session_id), incoming.weight(), ask, withdrawn))
     }
 
     /// Answers with the outcome of `ask`, or with `withdrawn` if the question is withdrawn first.
@@ -60,14 +40,14 @@ impl Incoming {
         &self,
         session_id: Option<&v1::SessionId>,
         size: usize,
-        ask: impl FnOnce(Arc<Shared>, Context) -> F + Send + 'static,
+        ask: impl FnOnce(Arc<Connection>, Context) -> F + Send + 'static,
         withdrawn: fn() -> T,
     ) -> Reply
     where
         T: Serialize + Send + 'static,
         F: Future<Output = Result<T, RpcError>> + Send,
     {
-        let table = self.shared.table();
+        let table = self.connection.table();
         let known = session_id.and_then(|id| table.find(&self.run, id));
         let (scope, cancelled) = known.unwrap_or_else(|| (self.run.scope.clone(), false));
         if cancelled || scope.is_ended() {
@@ -76,16 +56,16 @@ impl Incoming {
         let epoch = scope.epoch();
         drop(table);
 
-        let shared = self.shared.clone();
+        let connection = self.connection.clone();
         Reply::deferred(move |responder| async move {
             let cx = Context::new(scope.clone()).sized(size);
             let answer = tokio::select! {
                 biased;
                 () = scope.withdrawn(epoch) => None,
-                answer = ask(shared.clone(), cx) => Some(answer),
+                answer = ask(connection.clone(), cx) => Some(answer),
             };
             // Under the lock, an answer is either queued before a cancel or replaced after it.
-            let _table = shared.table();
+            let _table = connection.table();
             let answer = answer.filter(|_| scope.epoch() == epoch);
             responder.send(answer.unwrap_or_else(|| Ok(withdrawn())));
         })

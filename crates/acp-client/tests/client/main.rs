@@ -8,15 +8,19 @@ mod conversation;
 mod defaults;
 mod entry;
 mod local;
+mod model;
 #[cfg(feature = "policy")]
 mod policy;
 #[cfg(unix)]
 mod process;
+mod recovery;
 mod registry;
 mod restore;
 mod script;
 mod sessions;
 mod setup;
+mod sharing;
+mod slips;
 mod stream;
 mod subagents;
 mod turns;

@@ -36,7 +36,7 @@ impl Script {
         self.output.unbounded_send(line.into()).unwrap();
     }
 
-    fn send(&self, mut message: Value) {
+    pub(crate) fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         self.line(message.to_string());
     }
@@ -236,6 +236,16 @@ impl Stage {
         }
     }
 
+    /// Lets all that is under way happen, and folds its events into `model`.
+    pub(crate) async fn fold(&mut self, model: &mut acp_client::Model) {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        while let Some(event) = self.events.try_next() {
+            // As a web view would get it.
+            let event = serde_json::from_value(json!(event)).unwrap();
+            model.apply(event);
+        }
+    }
+
     /// Ends the agent, and takes the events up to the news of that.
     pub(crate) async fn crash(&mut self) -> Vec<String> {
         self.script = Script::pair().0;
@@ -252,7 +262,7 @@ impl Stage {
     }
 }
 
-fn brief(event: &Event) -> String {
+pub(crate) fn brief(event: &Event) -> String {
     match event {
         Event::Update {
             notification,

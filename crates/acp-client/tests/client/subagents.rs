@@ -204,3 +204,20 @@ async fn terminals_and_questions_end_with_their_session_or_the_agent_once_each()
     drop((stage, session));
     assert_eq!(*witness.0.lock().unwrap(), ["s", "child", "other"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_has_finished_holds_no_slot_and_a_huge_id_gets_none() {
+    let (mut stage, witness) = stage().await;
+    stage.session("s").await;
+    let huge = "x".repeat(2000);
+    stage.announce("s", &huge, running());
+    assert_eq!(stage.terminal(&huge).await, -32002);
+    stage.announce("s", "busy", running());
+    for child in ["a", "b", "c"] {
+        stage.announce("s", child, running());
+        assert_eq!(stage.terminal(child).await, "/work in /work");
+        stage.announce("s", child, json!({ "state": { "state": "idle" } }));
+    }
+    assert_eq!(stage.terminal("busy").await, "/work in /work");
+    assert_eq!(*witness.0.lock().unwrap(), ["a", "b"]);
+}

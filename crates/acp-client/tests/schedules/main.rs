@@ -7,6 +7,7 @@ mod agent;
 mod app;
 mod driver;
 mod ledger;
+mod lives;
 mod weather;
 mod wire;
 
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use tokio::runtime::Builder;
 
+use crate::ledger::Ledger;
 use crate::weather::{Clock, Sabotage};
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -22,13 +24,20 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Runs one schedule in a runtime of its own. Returns the properties that it broke.
 fn faults(seed: u64, clock: Clock, sabotage: Option<Sabotage>) -> Vec<String> {
+    faults_of(clock, |ledger| driver::run(seed, clock, sabotage, ledger))
+}
+
+fn faults_of<F: Future<Output = ()>>(
+    clock: Clock,
+    schedule: impl FnOnce(Ledger) -> F,
+) -> Vec<String> {
     let (runtime, patience) = match clock {
         Clock::Paused => (
             Builder::new_current_thread()
                 .enable_time()
                 .start_paused(true)
                 .build(),
-            3600,
+            86_400,
         ),
         Clock::Real => (
             Builder::new_multi_thread()
@@ -38,8 +47,8 @@ fn faults(seed: u64, clock: Clock, sabotage: Option<Sabotage>) -> Vec<String> {
             120,
         ),
     };
-    let ledger = ledger::Ledger::new();
-    let schedule = driver::run(seed, clock, sabotage, ledger.clone());
+    let ledger = Ledger::new();
+    let schedule = schedule(ledger.clone());
     runtime.unwrap().block_on(async {
         if tokio::time::timeout(Duration::from_secs(patience), schedule)
             .await
@@ -51,14 +60,14 @@ fn faults(seed: u64, clock: Clock, sabotage: Option<Sabotage>) -> Vec<String> {
     std::mem::take(&mut ledger.lock().faults)
 }
 
-fn assert_sound(count: u64, clock: Clock) {
+fn assert_sound(count: u64, faults: impl Fn(u64) -> Vec<String> + Copy + Send) {
     let first = setting("ACP_SEED", 0);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         for lane in 0..threads {
             scope.spawn(move || {
                 for seed in (first..first + count).skip(lane).step_by(threads) {
-                    assert_eq!(faults(seed, clock, None), [""; 0], "ACP_SEED={seed}");
+                    assert_eq!(faults(seed), [""; 0], "ACP_SEED={seed}");
                 }
             });
         }
@@ -67,12 +76,23 @@ fn assert_sound(count: u64, clock: Clock) {
 
 #[test]
 fn every_schedule_keeps_every_guarantee() {
-    assert_sound(setting("ACP_SCHEDULES", 10_000), Clock::Paused);
+    assert_sound(setting("ACP_SCHEDULES", 10_000), |seed| {
+        faults(seed, Clock::Paused, None)
+    });
 }
 
 #[test]
 fn the_guarantees_hold_on_many_threads() {
-    assert_sound(setting("ACP_SCHEDULES", 10_000) / 50, Clock::Real);
+    assert_sound(setting("ACP_SCHEDULES", 10_000) / 50, |seed| {
+        faults(seed, Clock::Real, None)
+    });
+}
+
+#[test]
+fn every_session_ends_up_working_or_closed() {
+    assert_sound(setting("ACP_SCHEDULES", 10_000) / 5, |seed| {
+        faults_of(Clock::Paused, |ledger| lives::run(seed, ledger))
+    });
 }
 
 #[test]

@@ -1,0 +1,164 @@
+//! The order of the calls into the app, and waiting behind them.
+//!
+//! The peer's lane orders what one run of the agent sends. The app is also told of things that have
+//! no place on it: a prompt that is queued, a turn that never reached the agent, the next run. So
+//! each batch of calls draws a [`Ticket`] when its cause happens, and runs once all earlier tickets
+//! are dropped. Nothing is queued here. The reader draws its tickets in the lane's own order, so
+//! work on the lane waits only for work that does not wait for the lane.
+//!
+//! The end of a turn, a load or a close is handed to its caller in this order too. Two things could
+//! keep that from ever happening, and both are turned into errors here: waiting for it from a call
+//! into the app, and an app that has stopped taking updates.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+
+use crate::sync::{lock, serial};
+use crate::{Error, ErrorKind, Result};
+
+tokio::task_local! {
+    static CURRENT: u64;
+}
+
+pub(crate) struct CallOrder {
+    id: u64,
+    patience: Duration,
+    tickets: Mutex<Tickets>,
+    /// Whether the running call has outlasted `patience`.
+    stalled: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Tickets {
+    drawn: u64,
+    serving: u64,
+    /// Later tickets that wait, or with `None` were dropped before their turn.
+    later: BTreeMap<u64, Option<Waker>>,
+}
+
+/// A place in the order. Dropping it, used or not, lets the next one go.
+pub(crate) struct Ticket {
+    order: Arc<CallOrder>,
+    number: u64,
+}
+
+impl Ticket {
+    /// Runs one call into the app, after those of all earlier tickets. A panic costs that call alone.
+    pub(crate) async fn deliver(&self, call: impl Future<Output = ()>) {
+        let order = &self.order;
+        poll_fn(|cx| {
+            let mut tickets = lock(&order.tickets);
+            if tickets.serving == self.number {
+                return Poll::Ready(());
+            }
+            tickets.later.insert(self.number, Some(cx.waker().clone()));
+            Poll::Pending
+        })
+        .await;
+        let mut call = pin!(CURRENT.scope(order.id, AssertUnwindSafe(call).catch_unwind()));
+        // Most calls finish at once, and need no timer.
+        let outcome = match poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => Box::pin(order.watch(call)).await,
+        };
+        if outcome.is_err() {
+            tracing::error!("a handler of the client panicked");
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut tickets = lock(&self.order.tickets);
+        if tickets.serving != self.number {
+            tickets.later.insert(self.number, None);
+            return;
+        }
+        let next = loop {
+            tickets.serving += 1;
+            let serving = tickets.serving;
+            match tickets.later.remove(&serving) {
+                Some(None) => {}
+                next => break next.flatten(),
+            }
+        };
+        drop(tickets);
+        next.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl CallOrder {
+    pub(crate) fn new(patience: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            id: serial(),
+            patience,
+            tickets: Mutex::default(),
+            stalled: watch::Sender::new(false),
+        })
+    }
+
+    pub(crate) fn ticket(self: &Arc<Self>) -> Ticket {
+        let mut tickets = lock(&self.tickets);
+        tickets.drawn += 1;
+        Ticket {
+            order: self.clone(),
+            number: tickets.drawn - 1,
+        }
+    }
+
+    async fn watch<F: Future + Unpin>(&self, mut call: F) -> F::Output {
+        if let Ok(output) = tokio::time::timeout(self.patience, &mut call).await {
+            return output;
+        }
+        self.stalled.send_replace(true);
+        let _stall = scopeguard::guard((), |()| {
+            self.stalled.send_replace(false);
+        });
+        call.await
+    }
+
+    /// Whether the caller is itself a call into the app, which later ones wait for.
+    pub(crate) fn is_current(&self) -> bool {
+        CURRENT.try_with(|id| *id == self.id).unwrap_or(false)
+    }
+
+    pub(crate) fn refuse_if_current(&self) -> Result<()> {
+        if self.is_current() {
+            return Err(Error::misuse(
+                "this call ends only after the handler that awaits it; spawn a task for it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Resolves once a call into the app has made no progress for too long.
+    async fn stalled(&self) {
+        // `self` holds the sender, so the wait cannot fail.
+        let _ = self.stalled.subscribe().wait_for(|stalled| *stalled).await;
+    }
+
+    /// Waits for an outcome that is handed over in this order.
+    pub(crate) async fn behind<T>(&self, outcome: impl Future<Output = Result<T>>) -> Result<T> {
+        self.refuse_if_current()?;
+        tokio::select! {
+            biased;
+            outcome = outcome => outcome,
+            () = self.stalled() => Err(Error::new(
+                ErrorKind::Overloaded,
+                format!(
+                    "the app has taken no update for {:?}, and this call ends only after those \
+                     before it; poll the event stream, or return from the handler, while waiting",
+                    self.patience
+                ),
+            )),
+        }
+    }
+}

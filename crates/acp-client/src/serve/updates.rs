@@ -1,0 +1,121 @@
+//! Taking the agent's updates to their sessions, and reporting those that cannot be read.
+
+use acp_peer::{IncomingNotification, Skipped, Work};
+use acp_types::{Notification, RpcError, v1};
+use serde::Deserialize;
+
+use super::Incoming;
+use crate::event::event;
+use crate::table::steps::{Call, Steps};
+use crate::table::subagents::MAX_ID_BYTES;
+use crate::{Context, Error, ErrorKind};
+
+impl Incoming {
+    pub(super) fn update(&self, mut update: v1::SessionNotification, size: usize) -> Work {
+        let (connection, run) = (&self.connection, &self.run);
+        let limits = &connection.app.limits;
+        let further = further_chunks(&mut update);
+        let is_alone = further.is_empty();
+        let (mut table, mut steps) = (connection.table(), Steps::default());
+        let sized = further.into_iter().map(|chunk| (chunk, 0));
+        for (update, size) in [(update, size)].into_iter().chain(sized) {
+            let place = steps.calls.len();
+            match table.route(run, &update, limits, &mut steps) {
+                // Nearly every update ends here.
+                Some(cx) if is_alone && steps.is_empty() => {
+                    let (ticket, client) =
+                        (connection.order.ticket(), connection.app.client.clone());
+                    return Work::future(async move {
+                        ticket
+                            .deliver(client.session_update(cx.sized(size), update))
+                            .await;
+                    });
+                }
+                Some(cx) => steps
+                    .calls
+                    .insert(place, Call::Update(cx.sized(size), Box::new(update))),
+                None => {
+                    table.early.hold(Box::new(update), size, limits);
+                    if !table.early.is_holding() {
+                        table.release_held(run, limits, &mut steps);
+                    }
+                }
+            }
+        }
+        let calls = connection.conclude(table, steps);
+        calls.map_or_else(Work::done, Work::future)
+    }
+
+    /// For an update whose params are not valid.
+    pub(super) fn report_dropped(&self, note: &IncomingNotification<'_>, why: &RpcError) -> Work {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Addressed {
+            session_id: v1::SessionId,
+        }
+        let id = note.params::<Addressed>().ok().map(|note| note.session_id);
+        let id = id.filter(|id| id.as_str().len() <= MAX_ID_BYTES);
+        self.deliver(self.dropped(id, why))
+    }
+
+    /// For a line that is too large or no JSON. It gets no place on the peer's lane, and so would
+    /// not slow an agent that sends nothing else. Those that come before a report is made share it.
+    pub(super) fn report_skipped(&self, line: &Skipped<'_>) {
+        let method = v1::SessionNotification::METHOD;
+        let is_update = line.method() == Some(method)
+            || String::from_utf8_lossy(line.line()).contains(r#""sessionUpdate""#);
+        if is_update && let Ok(reporting) = self.skip_report.clone().try_acquire_owned() {
+            let (ticket, report) = (
+                self.connection.order.ticket(),
+                self.dropped(None, line.error()),
+            );
+            let report = async move {
+                drop(reporting);
+                report.await;
+            };
+            self.connection
+                .runtime
+                .spawn(async move { ticket.deliver(report).await });
+        }
+    }
+
+    /// The reason repeats no value, so an app may log it.
+    fn dropped(
+        &self,
+        session_id: Option<v1::SessionId>,
+        why: &RpcError,
+    ) -> impl Future<Output = ()> + use<> {
+        let message = format!("an update from the agent was dropped: {}", why.message());
+        let reason = Error::new(ErrorKind::Decode, message);
+        let (scope, client) = (self.run.scope.clone(), self.connection.app.client.clone());
+        let event = event!(scope, UpdateDropped { session_id, reason });
+        async move { client.event(Context::new(scope), event).await }
+    }
+}
+
+/// Some agents put a list of blocks in one chunk. Those that are not text become chunks of their own.
+fn further_chunks(note: &mut v1::SessionNotification) -> Vec<v1::SessionNotification> {
+    use v1::SessionUpdate::{AgentMessageChunk, AgentThoughtChunk, UserMessageChunk};
+
+    let (chunk, kind): (_, fn(_) -> _) = match &mut note.update {
+        AgentMessageChunk(chunk) => (chunk, AgentMessageChunk),
+        AgentThoughtChunk(chunk) => (chunk, AgentThoughtChunk),
+        UserMessageChunk(chunk) => (chunk, UserMessageChunk),
+        _ => return Vec::new(),
+    };
+    let blocks = chunk.take_attached().into_iter();
+    // Each gets a copy of the ids, which must not multiply what a message costs.
+    let session_id = &note.session_id;
+    let message_id = chunk
+        .message_id
+        .as_ref()
+        .filter(|id| id.as_str().len() <= MAX_ID_BYTES);
+    let further = blocks
+        .filter(|_| session_id.as_str().len() <= MAX_ID_BYTES)
+        .map(|block| {
+            let mut further = v1::ContentChunk::new(block);
+            further.message_id = message_id.cloned();
+            v1::SessionNotification::new(session_id, kind(further))
+        });
+    further.collect()
+}
