@@ -274,3 +274,96 @@ fn a_command_replaces_the_presets_and_keeps_its_settings() {
     stage.agent.stop(&prompt, "end_turn");
     assert_eq!(stage.finish().status, Some(0));
 }
+
+#[test]
+fn a_policy_judges_requests_and_also_what_the_agent_does_without_asking() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let policy = "\u{feff}{\r\n// Notes\r\n\"allow\": [{\"kind\": \"edit\", \"folder\": \"src\"}, {\"command\": \"touch\"}],\r\n\"reject\": [{\"kind\": \"read\", \"folder\": \"secret\"}]}";
+    std::fs::write(&file, policy).unwrap();
+    let mut stage = start(&["--policy", file.path().to_str().unwrap()]);
+    std::fs::write(stage.path("secret"), "").unwrap();
+    let agent = &mut stage.agent;
+    let prompt = agent.open_turn();
+    for (id, path, expected) in [("a", "src/a", "no"), ("b", "b", "yes")] {
+        let call = json!({"toolCallId": id, "title": "Edit", "kind": "edit", "locations": [{"path": path}]});
+        agent.update("tool_call", call);
+        agent.request_permission(json!({"toolCallId": id}));
+        assert_eq!(agent.receive()["result"]["outcome"]["optionId"], expected);
+    }
+    for (method, params, served) in [
+        (
+            "fs/write_text_file",
+            json!({"path": "src/a", "content": ""}),
+            true,
+        ),
+        (
+            "fs/write_text_file",
+            json!({"path": "b", "content": ""}),
+            false,
+        ),
+        ("fs/read_text_file", json!({"path": "src/a"}), true),
+        ("fs/read_text_file", json!({"path": "secret"}), false),
+        (
+            "terminal/create",
+            json!({"command": "touch", "args": ["c"]}),
+            true,
+        ),
+        (
+            "terminal/create",
+            json!({"command": "touch c; touch d"}),
+            false,
+        ),
+    ] {
+        agent.request(method, params.clone());
+        assert_eq!(agent.receive().get("result").is_some(), served, "{params}");
+    }
+    agent.stop(&prompt, "end_turn");
+    assert_eq!(stage.finish().status, Some(0));
+
+    std::fs::write(&file, r#"{"alow": []}"#).unwrap();
+    let mut chat = acp_chat();
+    let outcome = Outcome::of(
+        chat.arg("--policy")
+            .arg(file.path())
+            .args(["--", "sh"])
+            .spawn()
+            .unwrap(),
+    );
+    assert!(
+        outcome.status == Some(2) && outcome.stderr.contains("alow"),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
+fn an_agent_that_is_slightly_off_loses_no_text_in_silence() {
+    let mut stage = start(&["--set", "model=big"]);
+    let agent = &mut stage.agent;
+    agent.initialize(json!({}));
+    let models =
+        json!({"currentModelId": "small", "availableModels": [{"modelId": "big", "name": "Big"}]});
+    agent.serve("session/new", json!({"sessionId": "s", "models": models}));
+    assert_eq!(
+        agent.serve("session/set_model", json!({}))["modelId"],
+        "big"
+    );
+    let prompt = agent.expect("session/prompt");
+    for content in [
+        json!("a"),
+        json!([{"type": "text", "text": "b"}]),
+        json!(42),
+    ] {
+        agent.update("agent_message_chunk", json!({"content": content}));
+    }
+    let stray = json!({"sessionId": "x", "update": {"sessionUpdate": "agent_message_chunk", "content": "stray"}});
+    agent.send(json!({"method": "session/update", "params": stray}));
+    let error =
+        json!({"code": -32603, "message": "Internal error", "data": {"details": "Out of quota"}});
+    agent.send(json!({"id": prompt["id"], "error": error}));
+    let outcome = stage.finish();
+    assert_eq!((outcome.status, &*outcome.stdout), (Some(1), "ab"));
+    for text in ["was dropped", "[x] stray", "Out of quota"] {
+        assert!(outcome.stderr.contains(text), "{}", outcome.stderr);
+    }
+}

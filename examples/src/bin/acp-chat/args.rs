@@ -1,8 +1,10 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use acp_client::{AgentEntry, AgentList};
+use acp_client::{AgentEntry, AgentList, AgentRegistry, PermissionPolicy};
+use acp_remote::{Remote, Token};
 use clap::{ArgGroup, Parser};
 
 /// Chat with any agent that speaks the Agent Client Protocol.
@@ -22,8 +24,12 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(crate) deny: bool,
 
+    /// Allow, reject or ask by the rules in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "allow")]
+    policy: Option<PathBuf>,
+
     /// The session's folder
-    #[arg(long, value_name = "DIR", default_value = ".", value_parser = folder)]
+    #[arg(long, value_name = "DIR", default_value = ".")]
     pub(crate) cwd: PathBuf,
 
     /// Continue this session, in the folder where it began
@@ -37,6 +43,18 @@ pub(crate) struct Args {
     /// Take the presets from the agent_servers of this file, such as Zed's settings.json
     #[arg(long, value_name = "FILE", requires = "preset")]
     agents: Option<PathBuf>,
+
+    /// Resolve the registry entries of --agents through this copy of the ACP Registry's index
+    #[arg(long, value_name = "FILE", requires = "agents")]
+    registry: Option<PathBuf>,
+
+    /// Connect to a remote agent: ws, wss, http or https. The token is taken from ACP_TOKEN
+    #[arg(long, value_name = "URL", group = "agent", conflicts_with_all = ["preset", "command"])]
+    url: Option<String>,
+
+    /// Let --url go without TLS to another machine
+    #[arg(long, requires = "url")]
+    allow_plain_text: bool,
 
     /// Set one of the agent's options first, such as model=NAME or mode=plan
     #[arg(long, value_name = "OPTION=VALUE", value_parser = assignment)]
@@ -55,15 +73,88 @@ pub(crate) struct Args {
     command: Vec<String>,
 }
 
+/// How the agent is reached.
+pub(crate) enum Target {
+    Command(AgentEntry),
+    Url(Remote),
+}
+
 impl Args {
-    pub(crate) fn entry(&self) -> Result<AgentEntry, String> {
+    /// Agents file sessions by folder, so one folder must have one spelling. A remote agent's
+    /// folder need not exist here.
+    pub(crate) fn settle_folder(&mut self) -> Result<(), String> {
+        // The canonical spelling on Windows is one that many programs refuse.
+        let path = match cfg!(windows) {
+            true => std::path::absolute(&self.cwd),
+            false => std::fs::canonicalize(&self.cwd),
+        };
+        match path.ok().filter(|path| path.is_dir()) {
+            Some(folder) => self.cwd = folder,
+            None if self.url.is_some() && self.cwd.has_root() => {}
+            None => {
+                return Err(format!(
+                    "--cwd {}: there is no such folder",
+                    self.cwd.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn policy(&self) -> Result<Option<PermissionPolicy>, String> {
+        self.policy.as_deref().map(read).transpose()
+    }
+
+    pub(crate) fn target(&self) -> Result<Target, String> {
+        match &self.url {
+            Some(url) => self
+                .remote(url)
+                .map(Target::Url)
+                .map_err(|error| format!("--url: {error}")),
+            None => self.entry().map(Target::Command),
+        }
+    }
+
+    fn remote(&self, url: &str) -> std::io::Result<Remote> {
+        let mut remote = Remote::new(url)?;
+        if let Some(token) = Token::from_env()? {
+            remote = remote.token(token);
+        }
+        if self.allow_plain_text {
+            remote = remote.allow_plain_text();
+        }
+        let refusal = match (
+            remote.is_tls(),
+            remote.is_loopback() || self.allow_plain_text,
+        ) {
+            #[cfg(feature = "tls")]
+            (true, _) => {
+                return remote.tls_with_system_roots(rustls::crypto::ring::default_provider());
+            }
+            #[cfg(not(feature = "tls"))]
+            (true, _) => "this build has no TLS; build acp-chat with `--features tls`",
+            (false, true) => return Ok(remote),
+            (false, false) => {
+                "others could read the token; use wss or https, or add --allow-plain-text"
+            }
+        };
+        Err(std::io::Error::other(refusal))
+    }
+
+    fn entry(&self) -> Result<AgentEntry, String> {
         let mut entry = match (&self.preset, &self.agents) {
             (Some(name), Some(file)) => {
-                let in_file =
-                    |error: &dyn std::error::Error| format!("{}: {error}", file.display());
-                let text = std::fs::read_to_string(file).map_err(|error| in_file(&error))?;
-                let agents: AgentList = text.parse().map_err(|error| in_file(&error))?;
-                agents.get(name).map_err(|error| in_file(&error))?.clone()
+                let mut agents: AgentList = read(file)?;
+                if let Some(file) = &self.registry {
+                    let index = std::fs::read(file).map_err(|error| in_file(file, error))?;
+                    let registry =
+                        AgentRegistry::from_slice(&index).map_err(|error| in_file(file, error))?;
+                    agents = agents.with_registry(&registry, |_| None);
+                }
+                agents
+                    .get(name)
+                    .map_err(|error| in_file(file, error))?
+                    .clone()
             }
             (Some(name), None) => AgentEntry::preset(name).ok_or_else(|| {
                 let names: Vec<_> = AgentEntry::presets().map(|(name, _)| name).collect();
@@ -80,15 +171,13 @@ impl Args {
     }
 }
 
-/// Agents file sessions by folder, so one folder must have one spelling.
-fn folder(text: &str) -> Result<PathBuf, &'static str> {
-    // The canonical spelling on Windows is one that many programs refuse.
-    let path = match cfg!(windows) {
-        true => std::path::absolute(text),
-        false => std::fs::canonicalize(text),
-    };
-    let folder = path.ok().filter(|path| path.is_dir());
-    folder.ok_or("there is no such folder")
+fn read<T: FromStr<Err: std::error::Error>>(file: &Path) -> Result<T, String> {
+    let text = std::fs::read_to_string(file).map_err(|error| in_file(file, error))?;
+    text.parse().map_err(|error| in_file(file, error))
+}
+
+fn in_file(file: &Path, error: impl std::error::Error) -> String {
+    format!("{}: {error}", file.display())
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

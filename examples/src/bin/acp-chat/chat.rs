@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_client::v1::{self, StopReason};
-use acp_client::{AgentConnection, Capability, ErrorKind, Session};
+use acp_client::{AgentConnection, Capability, ErrorKind, LinkState, Session, Turn};
 use rustyline::error::ReadlineError;
 
 use crate::args::Args;
@@ -84,8 +84,12 @@ impl Chat<'_> {
                 agent.load_session(request).await?
             }
         };
+        self.host.catch_up();
         let line = format!("session: {}", session.id());
         self.host.screen.line(PLAIN, line);
+        if id.is_none() {
+            options::warn_of_stale_defaults(&self.host.screen, &session);
+        }
         Ok(session)
     }
 
@@ -134,10 +138,17 @@ impl Chat<'_> {
             };
             let line = match line {
                 Ok(line) => line,
-                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Interrupted) => {
+                    // No turn of ours runs while a line is edited, but another client's may.
+                    if session.is_busy() {
+                        session.cancel();
+                    }
+                    continue;
+                }
                 Err(ReadlineError::Eof) => break,
                 Err(error) => return Err(error.into()),
             };
+            self.host.catch_up();
             let outcome = match self.classify(&session, &line) {
                 Line::Blank => continue,
                 Line::Command(commands::QUIT, _) => break,
@@ -150,6 +161,7 @@ impl Chat<'_> {
                     end => end.map(|end| end.status()),
                 },
             };
+            self.host.catch_up();
             let status = outcome.unwrap_or_else(|failure| {
                 report(screen, &failure);
                 FAILED
@@ -169,13 +181,11 @@ impl Chat<'_> {
         interrupts: &mut Interrupts,
     ) -> Result<TurnEnd, Failure> {
         let screen = &self.host.screen;
-        self.host.view().start_turn(session.id());
-        let mut turn = pin!(session.prompt(prompt));
+        let mut turn = pin!(self.see_through(session, session.prompt(prompt)));
         let end = tokio::select! {
-            response = &mut turn => TurnEnd::Stopped(response?.stop_reason),
+            response = &mut turn => TurnEnd::Stopped(response?),
             _ = interrupts.recv() => {
                 session.cancel();
-                self.host.view().cancel_tools();
                 tokio::select! {
                     response = &mut turn => response.map(|_| TurnEnd::Interrupted)?,
                     _ = interrupts.recv() => TurnEnd::Abandoned,
@@ -183,11 +193,36 @@ impl Chat<'_> {
                 }
             }
         };
+        self.host.catch_up();
         if let Some(why) = end.explanation() {
-            self.host.view().cancel_tools();
             screen.line(WARY, format!("stopped: {why}"));
         }
         Ok(end)
+    }
+
+    /// Awaits a turn. On an agent that shares its sessions it outlives a lost connection, and is
+    /// followed to its end on the next one.
+    async fn see_through(&self, session: &Session, turn: Turn) -> Result<StopReason, Failure> {
+        let error = match turn.await {
+            Ok(response) => return Ok(response.stop_reason),
+            Err(error) if error.kind() == ErrorKind::Closed && session.is_busy() => error,
+            Err(error) => return Err(error.into()),
+        };
+        session.idle().await?;
+        self.host.catch_up();
+        let end = self.host.read(session.id(), |c| {
+            (c.stop_reason.clone(), c.error.clone(), c.link.clone())
+        });
+        match end {
+            Some((_, _, LinkState::Lost { reason, .. })) | Some((_, Some(reason), _)) => {
+                Err(reason.into())
+            }
+            Some((Some(reason), ..)) => Ok(reason),
+            Some(_) => Err(
+                "the turn ended while the connection was lost, so how it ended is not known".into(),
+            ),
+            None => Err(error.into()),
+        }
     }
 }
 

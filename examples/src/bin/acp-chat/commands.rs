@@ -115,12 +115,14 @@ impl Chat<'_> {
         let line = |text| self.host.screen.line(PLAIN, text);
         line(format!("session: {}", session.id()));
         line(format!("folder: {}", self.args.cwd.display()));
-        let mut view = self.host.view();
-        let state = view.state(session.id());
-        if let Some(title) = &state.title {
+        let state = self
+            .host
+            .read(session.id(), |c| (c.title.clone(), c.usage.clone()));
+        let (title, usage) = state.unwrap_or_default();
+        if let Some(title) = title {
             line(format!("title: {title}"));
         }
-        if let Some(usage) = &state.usage {
+        if let Some(usage) = usage {
             line(format!("context: {} of {} tokens", usage.used, usage.size));
             if let Some(cost) = &usage.cost {
                 line(format!("cost: {:.4} {}", cost.amount, cost.currency));
@@ -130,9 +132,11 @@ impl Chat<'_> {
 
     async fn switch(&self, session: &mut Session, id: Option<&str>) -> Result<(), Failure> {
         let old = std::mem::replace(session, self.open(id).await?);
-        self.host.view().forget(old.id());
-        old.close().await?;
-        Ok(())
+        let closed = old.close().await;
+        self.host.catch_up();
+        let state = &mut *self.host.state();
+        state.view.forget(&mut state.model, old.id());
+        Ok(closed.map(drop)?)
     }
 
     async fn sessions(&self) -> Result<(), Failure> {
@@ -167,7 +171,8 @@ pub(crate) fn completions(host: &Host, session: &Session) -> Vec<String> {
 }
 
 fn agent_commands(host: &Host, session: &Session) -> Vec<v1::AvailableCommand> {
-    host.view().state(session.id()).commands.clone()
+    host.read(session.id(), |conversation| conversation.commands.clone())
+        .unwrap_or_default()
 }
 
 fn first_word(text: &str) -> (&str, &str) {

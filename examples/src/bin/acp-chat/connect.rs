@@ -1,34 +1,38 @@
-//! Starting the agent, with what this client offers it.
+//! Starting or dialling the agent, with what this client offers it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_client::{AgentConnection, AgentEntry, Connector, Limits, LocalFiles, LocalTerminals, v1};
+use acp_client::{AgentConnection, Connector, EventSender, Limits, LocalFiles, v1};
 
 use crate::Failure;
-use crate::args::Args;
+use crate::args::{Args, Target};
 use crate::host::Host;
 use crate::keyboard::Keyboard;
-use crate::permission::Policy;
+use crate::permission::Otherwise;
 use crate::screen::FAINT;
+use crate::terminals::GuardedTerminals;
+use crate::view::AGENT;
 use crate::writes::GuardedFiles;
 
 pub(crate) struct Connection {
     pub(crate) agent: AgentConnection,
-    terminals: Arc<LocalTerminals>,
+    terminals: Arc<GuardedTerminals>,
 }
 
 impl Connection {
     pub(crate) async fn open(
         args: &Args,
-        entry: AgentEntry,
+        target: Target,
+        client: EventSender,
         host: Arc<Host>,
     ) -> Result<Self, Failure> {
         let info = v1::Implementation::new("acp-chat", env!("CARGO_PKG_VERSION"));
         let mut limits = Limits::default();
         // Updates wait only for whoever reads our output, and a pager may take any time.
         limits.peer.stall = Duration::MAX;
-        let mut connector = Connector::new(info, host.clone())
+        let mut connector = Connector::new(info, client.clone())
+            .report_as(AGENT)
             .limits(limits)
             .notices()
             .compaction()
@@ -36,17 +40,17 @@ impl Connection {
             .boolean_options()
             .subagents();
 
-        let terminals = Arc::new(shown_terminals(&host));
-        connector = match host.policy {
-            Policy::Deny => connector.file_system(LocalFiles::new().read_only()),
-            Policy::Allow | Policy::Ask => connector
+        let terminals = Arc::new(GuardedTerminals::new(host.clone()));
+        connector = match (host.permissions.otherwise, &host.permissions.policy) {
+            (Otherwise::Deny, None) => connector.file_system(LocalFiles::new().read_only()),
+            _ => connector
                 .file_system(GuardedFiles::new(host.clone()))
                 .terminals(terminals.clone()),
         };
         if Keyboard::is_attended() {
             connector = connector
-                .form_elicitation(host.clone())
-                .url_elicitation(host.clone())
+                .form_elicitation(client.clone())
+                .url_elicitation(client)
                 .terminal_auth(|mut login| async move {
                     tokio::task::spawn_blocking(move || login.status()).await?
                 });
@@ -60,24 +64,16 @@ impl Connection {
                 }
             });
         }
-        let agent = connector.spawn(entry).await?;
+        let agent = match target {
+            Target::Command(entry) => connector.spawn(entry).await?,
+            Target::Url(remote) => connector.connect_with(move || remote.connect()).await?,
+        };
         Ok(Self { agent, terminals })
     }
 
     /// Returns when every process that the chat started has gone.
     pub(crate) async fn close(self) {
         self.agent.close().await;
-        self.terminals.close().await;
+        self.terminals.local.close().await;
     }
-}
-
-/// Terminals whose commands and output the user sees.
-fn shown_terminals(host: &Arc<Host>) -> LocalTerminals {
-    let (announcer, watcher) = (host.clone(), host.clone());
-    LocalTerminals::new()
-        .sandbox(move |_, command| {
-            announcer.view().command(&command);
-            Ok(command)
-        })
-        .on_output(move |_, id, text| watcher.view().command_output(id, text))
 }

@@ -1,31 +1,23 @@
 //! The agent's requests for input: a form to fill in, or a page to visit.
 
 use acp_client::v1::{self, CreateElicitationResponse as Response};
-use acp_client::{Context, Elicitations, RpcError, async_trait};
 
 use crate::form;
-use crate::host::{Host, asker};
+use crate::host::Host;
 use crate::keyboard::Dialog;
 use crate::screen::{ACCENT, PLAIN, WARY};
 
-#[async_trait]
-impl Elicitations for Host {
-    async fn create_elicitation(
-        &self,
-        cx: Context,
-        request: v1::CreateElicitationRequest,
-    ) -> Result<Response, RpcError> {
-        let dialog = self.keyboard.dialog().await;
-        let heading = format!("{} asks:", asker(self, &cx));
-        self.screen.line(WARY.bold(), heading);
-        self.screen.block(PLAIN, "  ", &request.message);
-        let response = match &request.mode {
-            v1::ElicitationMode::Form(mode) => form::fill(&dialog, &mode.requested_schema).await,
-            v1::ElicitationMode::Url(mode) => visit(&dialog, &mode.url).await,
-            _ => return Err(RpcError::invalid_params("This mode is not supported.")),
-        };
-        Ok(response.unwrap_or_else(Response::cancel))
-    }
+pub(crate) async fn ask(host: &Host, request: &v1::CreateElicitationRequest) -> Response {
+    let dialog = host.keyboard.dialog().await;
+    let heading = format!("{} asks:", host.asker(request.session_id()));
+    host.screen.line(WARY.bold(), heading);
+    host.screen.block(PLAIN, "  ", &request.message);
+    let response = match &request.mode {
+        v1::ElicitationMode::Form(mode) => form::fill(&dialog, &mode.requested_schema).await,
+        v1::ElicitationMode::Url(mode) => visit(&dialog, &mode.url).await,
+        _ => None,
+    };
+    response.unwrap_or_else(Response::cancel)
 }
 
 /// The user opens the page, so it is never fetched from here.

@@ -1,68 +1,151 @@
-//! What the agent talks to.
+//! The loop over the agent's events: each goes into the model, and what changed there is drawn.
 
+use std::collections::{HashMap, HashSet};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use acp_client::{Client, Context, RpcError, async_trait, v1};
+use acp_client::{Answers, Conversation, Event, Events, Model, Question, QuestionId, v1};
+use anstyle::Style;
+use tokio::task::AbortHandle;
 
 use crate::args::Args;
+use crate::elicitation;
 use crate::keyboard::Keyboard;
-use crate::permission::{self, Policy};
+use crate::permission::{self, Permissions};
 use crate::screen::Screen;
-use crate::view::View;
+use crate::view::{AGENT, View};
 
 pub(crate) struct Host {
     pub(crate) screen: Arc<Screen>,
     pub(crate) keyboard: Keyboard,
-    pub(crate) policy: Policy,
-    /// With `--prompt`, stdout is the answer to that prompt and nothing older.
-    shows_history: bool,
-    view: Mutex<View>,
+    pub(crate) permissions: Permissions,
+    pub(crate) answers: Answers,
+    state: Mutex<State>,
+}
+
+pub(crate) struct State {
+    events: Events,
+    pub(crate) model: Model,
+    pub(crate) view: View,
+    /// The task that asks each of the model's questions.
+    dialogs: HashMap<QuestionId, AbortHandle>,
 }
 
 impl Host {
-    pub(crate) fn new(args: &Args, screen: Arc<Screen>) -> Self {
-        Self {
+    pub(crate) fn start(
+        args: &Args,
+        permissions: Permissions,
+        screen: Arc<Screen>,
+        events: Events,
+    ) -> Arc<Self> {
+        let host = Arc::new(Self {
             keyboard: Keyboard::new(screen.clone()),
-            policy: Policy::of(args),
-            shows_history: args.prompt.is_none(),
-            view: Mutex::new(View::new(screen.clone())),
+            permissions,
+            answers: events.answers(),
+            state: Mutex::new(State {
+                events,
+                model: Model::new(),
+                view: View::new(screen.clone(), args),
+                dialogs: HashMap::new(),
+            }),
             screen,
+        });
+        tokio::spawn(host.clone().take_events());
+        host
+    }
+
+    async fn take_events(self: Arc<Self>) {
+        while let Some(event) = poll_fn(|cx| pin!(self.state().events.next()).poll(cx)).await {
+            self.apply(&mut self.state(), event);
+            // Meanwhile the stream fills, and then the agent waits.
+            if self.screen.is_behind() {
+                self.screen.flush().await;
+            }
         }
     }
 
-    pub(crate) fn view(&self) -> MutexGuard<'_, View> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Draws all that has happened so far, so that what is written next comes after it.
+    pub(crate) fn catch_up(self: &Arc<Self>) {
+        let state = &mut self.state();
+        while let Some(event) = state.events.try_next() {
+            self.apply(state, event);
+        }
     }
-}
 
-#[async_trait]
-impl Client for Host {
-    async fn session_update(&self, cx: Context, update: v1::SessionNotification) {
-        if cx.is_repeat() || cx.is_replay() && !self.shows_history {
-            self.view().remember(update);
+    /// Tells of something that acp-chat has done for the agent.
+    pub(crate) fn note(self: &Arc<Self>, style: Style, line: String) {
+        // The agent decides how often this runs, so it must not get round a slow reader by it.
+        if !self.screen.is_behind() {
+            self.catch_up();
+        }
+        self.state().view.interject();
+        self.screen.line(style, line);
+    }
+
+    fn apply(self: &Arc<Self>, state: &mut State, event: Event) {
+        let Some(change) = state.model.apply(event) else {
             return;
+        };
+        if !change.questions {
+            return state.view.draw(&mut state.model, &change);
         }
-        self.view().show(&cx, update);
-        if self.screen.is_behind() {
-            self.screen.flush().await;
+        let questions = &state.model.agents[AGENT].questions;
+        let open: HashSet<_> = questions.iter().map(Question::id).collect();
+        for (_, withdrawn) in state.dialogs.extract_if(|id, _| !open.contains(id)) {
+            withdrawn.abort();
+        }
+        for question in questions {
+            let ask = || tokio::spawn(self.clone().ask(question.clone())).abort_handle();
+            state.dialogs.entry(question.id()).or_insert_with(ask);
         }
     }
 
-    async fn request_permission(
+    /// An answer can always race with a withdrawal, so its failure is no error.
+    async fn ask(self: Arc<Self>, question: Question) {
+        let _ = match question {
+            Question::Permission { id, request, .. } => {
+                let response = permission::decide(&self, &request).await;
+                self.answers.answer_permission(id, response)
+            }
+            Question::Elicitation { id, request, .. } => {
+                let response = elicitation::ask(&self, &request).await;
+                let cancel = |_| {
+                    self.answers
+                        .answer_elicitation(id, v1::CreateElicitationResponse::cancel())
+                };
+                self.answers
+                    .answer_elicitation(id, response)
+                    .or_else(cancel)
+            }
+            _ => Ok(()),
+        };
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads a session's conversation, if the model has it.
+    pub(crate) fn read<T>(
         &self,
-        cx: Context,
-        request: v1::RequestPermissionRequest,
-    ) -> Result<v1::RequestPermissionResponse, RpcError> {
-        Ok(permission::decide(self, &cx, &request).await)
+        id: &v1::SessionId,
+        read: impl FnOnce(&Conversation) -> T,
+    ) -> Option<T> {
+        self.state().model.conversation(AGENT, id).map(read)
     }
-}
 
-/// Who is asking, for a question's first line.
-pub(crate) fn asker(host: &Host, cx: &Context) -> String {
-    let agent = cx.agent().and_then(|agent| agent.name());
-    let agent = agent.unwrap_or_else(|| "The agent".into());
-    match cx.session_id().filter(|_| cx.parent_id().is_some()) {
-        Some(id) => format!("{agent}'s subagent {}", host.view().subagent_name(id)),
-        None => agent,
+    /// Who is asking, for a question's first line.
+    pub(crate) fn asker(&self, session: Option<&v1::SessionId>) -> String {
+        let state = self.state();
+        let agent = state.model.agents.get(AGENT);
+        let info = agent.and_then(|agent| agent.initialization.as_ref()?.agent_info.as_ref());
+        let name = info.map_or("The agent", |info| {
+            info.title.as_ref().unwrap_or(&info.name)
+        });
+        match session.and_then(|id| state.view.subagent_name(id)) {
+            Some(subagent) => format!("{name}'s subagent {subagent}"),
+            None => name.to_owned(),
+        }
     }
 }

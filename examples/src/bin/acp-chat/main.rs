@@ -13,22 +13,24 @@ mod keyboard;
 mod options;
 mod permission;
 mod screen;
+mod sidelines;
+mod terminals;
 mod tool;
 mod tty;
 mod view;
 mod writes;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
-use acp_client::{AgentEntry, ErrorKind};
+use acp_client::ErrorKind;
 use clap::{CommandFactory, Parser};
 
-use args::Args;
+use args::{Args, Target};
 use chat::Chat;
 use connect::Connection;
 use host::Host;
+use permission::Permissions;
 use screen::{BAD, PLAIN, Screen};
 
 /// A failure, in words for the user.
@@ -41,30 +43,34 @@ const INTERRUPTED: u8 = 130;
 const LAST_WORDS: usize = 10;
 
 fn main() -> Result<ExitCode, Failure> {
-    let args = Args::parse();
-    let entry = args.entry().unwrap_or_else(|message| {
+    let mut args = Args::parse();
+    let read = args
+        .settle_folder()
+        .and_then(|()| Ok((args.target()?, Permissions::of(&args)?)));
+    let (target, permissions) = read.unwrap_or_else(|message| {
         let kind = clap::error::ErrorKind::InvalidValue;
         Args::command().error(kind, inert::exact(&message)).exit()
     });
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let status = runtime.block_on(run(args, entry));
+    let status = runtime.block_on(run(args, target, permissions));
     // A thread may still be waiting for a key, or for a reader that has stalled.
     runtime.shutdown_background();
     status.map(ExitCode::from)
 }
 
-async fn run(args: Args, entry: AgentEntry) -> Result<u8, Failure> {
+async fn run(args: Args, target: Target, permissions: Permissions) -> Result<u8, Failure> {
     let mut interrupts = tty::interrupts()?;
     let terminated = tty::terminated()?;
     let screen = Screen::start();
-    let host = Arc::new(Host::new(&args, screen.clone()));
+    let (client, events) = acp_client::events();
+    let host = Host::start(&args, permissions, screen.clone(), events);
 
     let mut connection = None;
     let work = async {
         let opened = tokio::select! {
-            opened = Connection::open(&args, entry, host.clone()) => opened?,
+            opened = Connection::open(&args, target, client, host.clone()) => opened?,
             _ = interrupts.recv() => return Ok(INTERRUPTED),
         };
         let agent = &connection.insert(opened).agent;
@@ -76,6 +82,7 @@ async fn run(args: Args, entry: AgentEntry) -> Result<u8, Failure> {
         status = terminated => Ok(status),
         () = screen.failed() => Ok(FAILED),
     };
+    host.catch_up();
     let mut status = outcome.unwrap_or_else(|failure| {
         report(&screen, &failure);
         FAILED
@@ -86,6 +93,7 @@ async fn run(args: Args, entry: AgentEntry) -> Result<u8, Failure> {
     let finish = async {
         if let Some(connection) = connection {
             connection.close().await;
+            host.catch_up();
         }
         // Whoever has told us to stop is not waiting for a slow reader.
         let patience = if status > 128 { 1 } else { u32::MAX.into() };

@@ -7,7 +7,7 @@ use acp_client::v1::{
 };
 
 use crate::Failure;
-use crate::screen::{ACCENT, PLAIN, STRONG, Screen};
+use crate::screen::{ACCENT, PLAIN, STRONG, Screen, WARY};
 
 /// The options in the agent's order. Modes that no option covers come last, dressed as one.
 pub(crate) fn all(session: &Session) -> Vec<SessionConfigOption> {
@@ -81,6 +81,33 @@ pub(crate) async fn set(session: &Session, name: &str, typed: &str) -> Result<()
         session.set_mode(value).await?;
     }
     Ok(())
+}
+
+/// Names the defaults of the agent's entry that a new session did not take.
+pub(crate) fn warn_of_stale_defaults(screen: &Screen, session: &Session) {
+    let (options, cx) = (all(session), session.context());
+    let Some(entry) = cx.as_ref().and_then(|cx| cx.entry()) else {
+        return;
+    };
+    let model = entry.default_model.iter().map(|model| ("model", model));
+    let model = model.filter(|_| !entry.default_config_options.contains_key("model"));
+    for (name, wanted) in entry
+        .default_config_options
+        .iter()
+        .map(|(id, v)| (&**id, v))
+        .chain(model)
+    {
+        let is_set = |option: &SessionConfigOption| match &option.kind {
+            Kind::Boolean(switch) => wanted.parse() == Ok(switch.current_value),
+            _ => current(option) == wanted,
+        };
+        if !find(&options, name).is_ok_and(is_set) {
+            screen.line(
+                WARY,
+                format!("warning: the agent did not take the default {name} = {wanted}"),
+            );
+        }
+    }
 }
 
 /// Shows the option called `name`, or all of them if it is empty.

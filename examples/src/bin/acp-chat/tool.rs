@@ -1,25 +1,37 @@
 //! Showing tool calls.
 
-use acp_client::v1::{self, ToolCallContent, ToolCallStatus};
+use std::borrow::Cow;
+
+use acp_client::v1::{self, ContentBlock, ToolCallContent, ToolCallStatus};
 
 use crate::diff;
-use crate::screen::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG, Screen};
-use crate::view::words;
+use crate::screen::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG, Screen, WARY};
 
 const DIFF_LINES: usize = 60;
 const OUTPUT_LINES: usize = 10;
 
 /// How much of one tool call the user has seen, since a terminal cannot go back to patch it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Shown {
-    started: bool,
+    /// The call, once its start was shown.
+    started: Option<v1::ToolCallId>,
+    cancelled: bool,
     diffs: Vec<v1::Diff>,
     finished: bool,
 }
 
 impl Shown {
     pub(crate) fn is_open(&self) -> bool {
-        self.started && !self.finished
+        self.started.is_some() && !self.finished && !self.cancelled
+    }
+
+    pub(crate) fn is_of(&self, call: &v1::ToolCall) -> bool {
+        self.started.as_ref() == Some(&call.tool_call_id)
+    }
+
+    pub(crate) fn cancel(&mut self, screen: &Screen, call: &v1::ToolCall) {
+        self.cancelled = true;
+        screen.line(WARY, format!("✗ {} (cancelled)", heading(call)));
     }
 
     /// Shows what is new: the start of the call, or its end with its results. Says if anything was.
@@ -32,18 +44,18 @@ impl Shown {
                 _ => screen.line(GOOD, format!("✓ {heading}")),
             }
             self.results(screen, call);
-        } else if !self.started {
+        } else if self.started.is_none() {
             screen.line(ACCENT, format!("● {heading}"));
         } else {
             return false;
         }
-        self.started = true;
+        self.started = Some(call.tool_call_id.clone());
         true
     }
 
     /// Shows all that a user needs in order to judge the call, with nothing left out.
     pub(crate) fn in_full(&mut self, screen: &Screen, call: &v1::ToolCall) {
-        self.started = true;
+        self.started = Some(call.tool_call_id.clone());
         screen.line(STRONG, format!("● {}", heading(call)));
         for location in &call.locations {
             screen.line(PLAIN, format!("  at {}", location.path.display()));
@@ -101,6 +113,12 @@ impl Shown {
     }
 }
 
+pub(crate) fn asked_about(request: &v1::RequestPermissionRequest) -> v1::ToolCall {
+    let mut call = v1::ToolCall::new(&request.tool_call.tool_call_id, "");
+    call.apply(request.tool_call.clone());
+    call
+}
+
 pub(crate) fn heading(call: &v1::ToolCall) -> String {
     let title = match (&*call.title, &call.name) {
         ("", Some(name)) => name,
@@ -110,5 +128,18 @@ pub(crate) fn heading(call: &v1::ToolCall) -> String {
     match &call.kind {
         v1::ToolKind::Other => title.to_owned(),
         kind => format!("{kind}: {title}"),
+    }
+}
+
+/// A block as text. Nothing that it points to is fetched.
+pub(crate) fn words(block: &ContentBlock) -> Cow<'_, str> {
+    match block {
+        ContentBlock::Text(block) => block.text.as_str().into(),
+        ContentBlock::ResourceLink(link) => format!("[{}: {}]", link.name, link.uri).into(),
+        ContentBlock::Resource(embedded) => match &embedded.resource {
+            v1::EmbeddedResourceResource::Text(file) => file.text.as_str().into(),
+            _ => "[resource]".into(),
+        },
+        other => format!("[{}]", other.tag()).into(),
     }
 }

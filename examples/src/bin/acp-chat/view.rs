@@ -1,235 +1,328 @@
-//! From updates to what the user sees.
+//! From the model to what the user sees.
+//!
+//! A terminal cannot go back to patch what it has printed. So whatever is printed is taken out of
+//! the model, which then holds only what is new, and memory does not grow with the text.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::process::Command;
+use std::mem;
 use std::sync::Arc;
 
-use acp_client::v1::{self, ContentBlock, SessionId, SessionUpdate};
-use acp_client::{Author, Context, Conversation, ConversationItem};
+use acp_client::v1::{self, SessionId};
+use acp_client::{Author, Conversation, ConversationItem, LinkState, MessageItem};
+use acp_client::{Model, ModelChange, RunningTurn};
 
+use crate::args::Args;
 use crate::screen::{ACCENT, BAD, FAINT, PLAIN, STRONG, Screen, WARY};
-use crate::tool::{self, Shown};
+use crate::sidelines::{self, Outputs};
+use crate::tool::{self, Shown, words};
 
-/// How much of one command's output is shown. The agent still gets all of it.
-const COMMAND_OUTPUT_BYTES: usize = 8 * 1024;
+/// The agent's name in the model.
+pub(crate) const AGENT: &str = "agent";
 
 pub(crate) struct View {
     screen: Arc<Screen>,
-    sessions: HashMap<SessionId, SessionView>,
+    /// With `--prompt`, stdout is the answer to that prompt and nothing else.
+    one_turn: bool,
+    /// Nothing of the timeline is printed until the session is open.
+    hides_history: bool,
+    link_was_down: bool,
+    printed: HashMap<SessionId, Printed>,
+    /// The key in `printed` of the model's one stray conversation.
+    stray: Option<SessionId>,
     subagent_names: HashMap<SessionId, String>,
-    /// The message that the last chunk belonged to, unless something else was shown since.
-    speaking: Option<(SessionId, Author, Option<v1::MessageId>)>,
-    output_shown: HashMap<v1::TerminalId, usize>,
+    /// The message that was printed last, unless something else was since.
+    speaking: Option<(SessionId, usize)>,
+    outputs: Outputs,
 }
 
-struct SessionView {
-    /// Messages are left out of it: they go straight to the screen, and memory stays flat.
-    state: Conversation,
-    /// By index in the conversation's timeline.
+/// How far the printing of one conversation has got.
+#[derive(Default)]
+struct Printed {
+    items: usize,
+    generation: u64,
+    turn: Option<RunningTurn>,
+    mode: Option<v1::SessionModeId>,
+    /// By index in the timeline.
     tools: HashMap<usize, Shown>,
+    /// The latest prompt and how many bytes of its answer were printed, by which to find our place
+    /// in a timeline that has been replaced.
+    prompt: String,
+    answered: usize,
+    /// The running turn is one that we prompted before the connection was lost.
+    is_following: bool,
 }
 
 impl View {
-    pub(crate) fn new(screen: Arc<Screen>) -> Self {
+    pub(crate) fn new(screen: Arc<Screen>, args: &Args) -> Self {
         Self {
             screen,
-            sessions: HashMap::new(),
+            one_turn: args.prompt.is_some(),
+            hides_history: args.prompt.is_some() && args.resume.is_some(),
+            link_was_down: false,
+            printed: HashMap::new(),
+            stray: None,
             subagent_names: HashMap::new(),
             speaking: None,
-            output_shown: HashMap::new(),
+            outputs: Outputs::default(),
         }
     }
 
-    pub(crate) fn state(&mut self, id: &SessionId) -> &Conversation {
-        &self.session(id).state
+    pub(crate) fn subagent_name(&self, id: &SessionId) -> Option<&String> {
+        self.subagent_names.get(id)
     }
 
-    pub(crate) fn subagent_name(&self, id: &SessionId) -> String {
-        let name = self.subagent_names.get(id);
-        name.cloned().unwrap_or_else(|| id.to_string())
-    }
-
-    pub(crate) fn forget(&mut self, id: &SessionId) {
-        self.sessions.remove(id);
-    }
-
-    /// Takes from history that is not shown only what still holds.
-    pub(crate) fn remember(&mut self, note: v1::SessionNotification) {
-        if let SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::UsageUpdate(_) =
-            note.update
-        {
-            self.session(&note.session_id).state.apply_replay(note);
-        }
-    }
-
-    pub(crate) fn show(&mut self, cx: &Context, note: v1::SessionNotification) {
-        let id = &note.session_id;
-        // Not only subagents: whatever is no session of ours stays off stdout.
-        let foreign = cx.parent_id().is_some() || cx.session_id().is_none();
-        match note.update {
-            SessionUpdate::AgentMessageChunk(chunk) => {
-                self.chunk(id, foreign, Author::Agent, chunk)
-            }
-            SessionUpdate::AgentThoughtChunk(chunk) => {
-                self.chunk(id, foreign, Author::Thought, chunk);
-            }
-            SessionUpdate::UserMessageChunk(chunk) => self.chunk(id, foreign, Author::User, chunk),
-            _ => {
-                let who = match foreign {
-                    true => format!("[{}] ", self.subagent_name(id)),
-                    false => String::new(),
-                };
-                self.state_change(&who, &note.update);
-                let id = id.clone();
-                let state = &mut self.session(&id).state;
-                let changed = match cx.is_replay() {
-                    true => state.apply_replay(note),
-                    false => state.apply(note),
-                };
-                state.notices.clear();
-                state.unknown_updates.clear();
-                if let Some(index) = changed.and_then(|change| change.item) {
-                    self.item(&who, &id, index);
-                }
-            }
-        }
-    }
-
-    /// Takes in what a permission request says of its tool call, and returns the call's heading.
-    pub(crate) fn permission(
-        &mut self,
-        request: &v1::RequestPermissionRequest,
-        in_full: bool,
-    ) -> String {
+    /// Says that something else is printed, so the message that it cuts into starts a new line.
+    pub(crate) fn interject(&mut self) {
         self.speaking = None;
-        let (screen, id) = (self.screen.clone(), &request.session_id);
-        let SessionView { state, tools } = self.session(id);
-        let change = state.apply(v1::SessionNotification::new(id, request.tool_call.clone()));
-        let index = change.and_then(|change| change.item);
-        let Some((index, tool)) = index.zip(state.tool_call(&request.tool_call.tool_call_id))
-        else {
-            return String::new();
+    }
+
+    pub(crate) fn forget(&mut self, model: &mut Model, id: &SessionId) {
+        model
+            .agents
+            .get_mut(AGENT)
+            .map(|agent| agent.conversations.remove(id));
+        self.printed
+            .retain(|id, _| model.conversation(AGENT, id).is_some());
+        self.subagent_names
+            .retain(|id, _| model.conversation(AGENT, id).is_some());
+    }
+
+    /// Prints all that a user needs in order to judge a call.
+    pub(crate) fn permission(&mut self, model: &Model, request: &v1::RequestPermissionRequest) {
+        self.speaking = None;
+        let items = model
+            .conversation(AGENT, &request.session_id)
+            .map_or(&[][..], |c| c.items());
+        let index = items.iter().rposition(|item| {
+            matches!(item, ConversationItem::ToolCall(tool) if tool.call.tool_call_id == request.tool_call.tool_call_id)
+        });
+        let mut unlisted = Shown::default();
+        let shown = match self.printed.get_mut(&request.session_id).zip(index) {
+            Some((printed, index)) => printed.tools.entry(index).or_default(),
+            None => &mut unlisted,
         };
-        if in_full {
-            tools.entry(index).or_default().in_full(&screen, &tool.call);
-        }
-        tool::heading(&tool.call)
+        shown.in_full(&self.screen, &tool::asked_about(request));
     }
 
-    pub(crate) fn command(&mut self, command: &Command) {
-        self.speaking = None;
-        self.screen.line(FAINT, format!("  $ {command:?}"));
-    }
-
-    pub(crate) fn command_output(&mut self, id: &v1::TerminalId, text: &str) {
-        let shown = self.output_shown.entry(id.clone()).or_default();
-        let Some(room) = COMMAND_OUTPUT_BYTES.checked_sub(*shown) else {
+    pub(crate) fn draw(&mut self, model: &mut Model, change: &ModelChange) {
+        let Some(agent) = model.agents.get_mut(AGENT) else {
             return;
         };
-        *shown += text.len();
-        let fits = (0..=room).rfind(|&end| text.is_char_boundary(end));
-        self.screen.aside(FAINT, &text[..fits.unwrap_or(0)]);
-        if text.len() > room {
-            self.screen.line(FAINT, "  … the rest is not shown");
+        let Some(id) = &change.session_id else {
+            sidelines::notices(&self.screen, "", &mut agent.notices);
+            return self.link(&agent.link);
+        };
+        // Not only subagents: whatever is no session of ours stays off stdout.
+        let is_ours = agent.conversations.contains_key(id);
+        let stray = agent.stray.as_ref().map(|stray| &stray.session_id);
+        if stray != self.stray.as_ref()
+            && let Some(gone) = mem::replace(&mut self.stray, stray.cloned())
+            && !agent.conversations.contains_key(&gone)
+        {
+            self.forget(model, &gone);
         }
-    }
-
-    pub(crate) fn start_turn(&mut self, id: &SessionId) {
-        self.speaking = None;
-        self.output_shown.clear();
-        self.session(id).state.add_prompt("");
-    }
-
-    pub(crate) fn cancel_tools(&mut self) {
-        for SessionView { state, tools } in self.sessions.values_mut() {
-            for (&index, _) in tools.iter().filter(|(_, shown)| shown.is_open()) {
-                if let ConversationItem::ToolCall(tool) = &state.items()[index]
-                    && !tool.cancelled
-                {
-                    let heading = tool::heading(&tool.call);
-                    self.screen.line(WARY, format!("✗ {heading} (cancelled)"));
-                }
-            }
-            state.mark_cancelled();
+        let who = match self.subagent_names.get(id) {
+            _ if is_ours => String::new(),
+            Some(name) => format!("[{name}] "),
+            None => format!("[{id}] "),
+        };
+        let Some(conversation) = model.conversation_mut(AGENT, id) else {
+            return;
+        };
+        let (id, mut printed) =
+            (self.printed.remove_entry(id)).unwrap_or_else(|| (id.clone(), Printed::default()));
+        match change.item {
+            Some(index) => self.item(&who, conversation, &mut printed, index, self.hides_history),
+            None => self.rest(&who, conversation, &mut printed),
         }
+        printed.items = conversation.items().len();
+        self.printed.insert(id, printed);
     }
 
-    fn session(&mut self, id: &SessionId) -> &mut SessionView {
-        let entry = self.sessions.entry(id.clone());
-        entry.or_insert_with(|| SessionView {
-            state: Conversation::new(id),
-            tools: HashMap::new(),
-        })
-    }
-
-    fn chunk(&mut self, id: &SessionId, foreign: bool, author: Author, chunk: v1::ContentChunk) {
-        let on_stdout = author == Author::Agent && !foreign;
-        let speaker = (id, &author, &chunk.message_id);
-        if self.speaking.as_ref().map(|(a, b, c)| (a, b, c)) != Some(speaker) {
-            self.speaking = Some((id.clone(), author, chunk.message_id));
-            if on_stdout {
-                self.screen.start_message();
-            } else {
-                self.screen.finish_line();
+    fn link(&mut self, link: &LinkState) {
+        let is_down = matches!(link, LinkState::Down { .. });
+        match (mem::replace(&mut self.link_was_down, is_down), link) {
+            (false, LinkState::Down { .. }) => {
+                self.screen.line(WARY, "The link is down. Reconnecting…")
             }
-            if foreign {
-                let label = format!("[{}] ", self.subagent_name(id));
-                self.screen.aside(ACCENT, &label);
-            } else if author == Author::User {
-                self.screen.aside(STRONG, "> ");
-            }
-        }
-        let text = words(&chunk.content);
-        match author {
-            _ if on_stdout => self.screen.say(&text),
-            Author::User => self.screen.aside(STRONG, &text),
-            Author::Thought => self.screen.aside(FAINT.italic(), &text),
-            _ => self.screen.aside(PLAIN, &text),
-        }
-    }
-
-    fn state_change(&self, who: &str, update: &SessionUpdate) {
-        let screen = &self.screen;
-        match update {
-            SessionUpdate::Plan(plan) => checklist(screen, who, &plan.entries),
-            SessionUpdate::PlanUpdate(update) => match &update.plan {
-                v1::PlanUpdateContent::Items(plan) => checklist(screen, who, &plan.entries),
-                v1::PlanUpdateContent::Markdown(plan) => {
-                    screen.line(STRONG, format!("{who}Plan"));
-                    screen.block(PLAIN, "  ", &plan.content);
-                }
-                _ => {}
-            },
-            SessionUpdate::CurrentModeUpdate(mode) => {
-                screen.line(FAINT, format!("{who}mode: {}", mode.current_mode_id));
-            }
-            SessionUpdate::Notice(notice) => {
-                let style = match notice.severity {
-                    v1::NoticeSeverity::Error => BAD,
-                    v1::NoticeSeverity::Warning => WARY,
-                    _ => FAINT,
-                };
-                screen.line(style, format!("{who}{}: {}", notice.severity, notice.title));
-                screen.block(FAINT, "  ", notice.description.as_deref().unwrap_or(""));
-            }
-            SessionUpdate::CompactionUpdate(compaction) => {
-                let status = compaction.status.as_str().replace('_', " ");
-                screen.line(FAINT, format!("{who}compacting the context: {status}"));
-                screen.block(BAD, "  ", compaction.error.value().map_or("", |e| e));
-            }
+            (true, LinkState::Up) => self.screen.line(FAINT, "The link is back."),
+            (true, LinkState::Lost { reason, .. }) => self.screen.line(WARY, reason.to_string()),
             _ => {}
         }
     }
 
-    fn item(&mut self, who: &str, id: &SessionId, index: usize) {
-        let Some(SessionView { state, tools }) = self.sessions.get_mut(id) else {
-            return;
+    /// Prints what has changed beside the timeline, or all over it.
+    fn rest(&mut self, who: &str, conversation: &mut Conversation, printed: &mut Printed) {
+        if mem::replace(&mut printed.generation, conversation.generation) != conversation.generation
+        {
+            self.find_place(who, conversation, printed);
+        } else {
+            // Such an item is a prompt that the user has typed, or is on its way to a dialog.
+            for index in printed.items..conversation.items().len() {
+                if let ConversationItem::Message(_) = conversation.items()[index] {
+                    self.item(who, conversation, printed, index, true);
+                }
+            }
+        }
+        self.hides_history &= conversation.folders.is_empty();
+        if self.hides_history {
+            (conversation.plan, conversation.plans) = Default::default();
+        }
+        sidelines::take(&self.screen, who, conversation);
+        for terminal in mem::take(&mut conversation.terminals).values() {
+            self.outputs.print(&self.screen, terminal);
+        }
+        let was_open = printed.mode.is_some() || !who.is_empty();
+        if printed.mode != conversation.mode {
+            printed.mode.clone_from(&conversation.mode);
+            if let Some(mode) = printed.mode.as_ref().filter(|_| was_open) {
+                self.screen.line(FAINT, format!("{who}mode: {mode}"));
+            }
+        }
+        if printed.turn != conversation.turn {
+            self.turn(conversation, printed);
+        }
+    }
+
+    fn turn(&mut self, conversation: &Conversation, printed: &mut Printed) {
+        self.speaking = None;
+        let mut open: Vec<_> = printed
+            .tools
+            .iter_mut()
+            .filter(|(_, shown)| shown.is_open())
+            .collect();
+        open.sort_by_key(|(index, _)| **index);
+        for (&index, shown) in open {
+            if let Some(ConversationItem::ToolCall(tool)) = conversation.items().get(index)
+                && tool.cancelled
+            {
+                shown.cancel(&self.screen, &tool.call);
+            }
+        }
+        let is_others = |turn: Option<RunningTurn>| turn.is_some_and(|turn| !turn.own);
+        let was_others = is_others(mem::replace(&mut printed.turn, conversation.turn));
+        match (
+            was_others,
+            is_others(conversation.turn),
+            &conversation.error,
+        ) {
+            (_, true, _) if printed.is_following => return,
+            _ if mem::take(&mut printed.is_following) => {}
+            (false, true, _) => self
+                .screen
+                .line(FAINT, "A turn from elsewhere has started."),
+            (true, false, Some(error)) => {
+                self.screen
+                    .block(BAD, "", &format!("That turn failed: {error}"))
+            }
+            (true, false, None) => self.screen.line(FAINT, "That turn has ended."),
+            _ => {}
+        }
+        if conversation.turn.is_none() {
+            self.outputs = Outputs::default();
+        }
+    }
+
+    /// Prints a timeline that a replay has replaced, from where the old one had got to.
+    fn find_place(&mut self, who: &str, conversation: &mut Conversation, printed: &mut Printed) {
+        let is_prompt = |item: &ConversationItem, text: Option<&str>| {
+            matches!(item, ConversationItem::Message(m)
+                if m.author == Author::User && text.is_none_or(|text| m.text() == text))
         };
-        match &state.items()[index] {
+        let items = conversation.items();
+        let ours = items
+            .iter()
+            .rposition(|item| is_prompt(item, Some(&printed.prompt)));
+        let latest = items.iter().rposition(|item| is_prompt(item, None));
+        let start = match (ours, conversation.turn) {
+            (Some(ours), _) => ours + 1,
+            (None, Some(_)) => latest.unwrap_or(0),
+            (None, None) => items.len(),
+        };
+        // The answer to our prompt goes on as someone else's turn, and ends at the next prompt.
+        printed.is_following = ours.is_some();
+        let mut known = if ours.is_some() { printed.answered } else { 0 };
+        let mut is_new = known == 0;
+        let tools = mem::take(&mut printed.tools);
+        let was_speaking = self.speaking.take().is_some();
+        for index in 0..items.len() {
+            let item = &conversation.items()[index];
+            printed.is_following &= index < start || !is_prompt(item, None);
+            match item {
+                _ if index < start => {}
+                ConversationItem::Message(message)
+                    if !is_new && message.author == Author::Agent =>
+                {
+                    let text: String = message.content.iter().map(words).collect();
+                    if let Some(rest) = text.get(known..) {
+                        self.speaking =
+                            was_speaking.then(|| (conversation.session_id.clone(), index));
+                        self.screen.say(rest);
+                        printed.answered += rest.len();
+                    }
+                    known = known.saturating_sub(text.len());
+                    is_new = known == 0;
+                }
+                ConversationItem::ToolCall(tool) => {
+                    let earlier = tools.values().find(|shown| shown.is_of(&tool.call));
+                    printed
+                        .tools
+                        .insert(index, earlier.cloned().unwrap_or_default());
+                    self.item(who, conversation, printed, index, false);
+                }
+                _ => {
+                    is_new |= is_prompt(item, None);
+                    self.item(who, conversation, printed, index, !is_new);
+                }
+            }
+            conversation.clear_item(index);
+        }
+        printed.is_following &= conversation.turn.is_some();
+    }
+
+    /// Prints what is new in an item, unless it is `quiet`.
+    fn item(
+        &mut self,
+        who: &str,
+        conversation: &mut Conversation,
+        printed: &mut Printed,
+        index: usize,
+        quiet: bool,
+    ) {
+        let screen = &self.screen;
+        match &conversation.items()[index] {
+            ConversationItem::Message(message) => {
+                if message.author == Author::User {
+                    if index >= printed.items {
+                        printed.prompt.clear();
+                    }
+                    printed.prompt += &message.text();
+                    printed.answered = 0;
+                } else if message.author == Author::Agent {
+                    printed.answered += message
+                        .content
+                        .iter()
+                        .map(|b| words(b).len())
+                        .sum::<usize>();
+                }
+                let is_others = conversation.turn.is_some_and(|turn| !turn.own);
+                let is_answer =
+                    who.is_empty() && !(self.one_turn && is_others && !printed.is_following);
+                if !quiet {
+                    self.message(who, (&conversation.session_id, index), message, is_answer);
+                }
+            }
+            _ if quiet => {}
             ConversationItem::ToolCall(tool) => {
-                let shown = tools.entry(index).or_default();
-                if shown.progress(&self.screen, who, &tool.call) {
+                for terminal in &tool.terminals {
+                    self.outputs.print(screen, terminal);
+                }
+                if printed
+                    .tools
+                    .entry(index)
+                    .or_default()
+                    .progress(screen, who, &tool.call)
+                {
                     self.speaking = None;
                 }
             }
@@ -238,37 +331,58 @@ impl View {
                 let name = child.title.clone().unwrap_or_else(|| id.to_string());
                 let state = child.state.as_ref().filter(|_| child.state_is_current);
                 let state = state.map_or("announced", v1::StateUpdate::tag);
-                let line = format!("{who}subagent {name}: {}", state.replace('_', " "));
-                self.screen.line(ACCENT, line);
+                screen.line(
+                    ACCENT,
+                    format!("{who}subagent {name}: {}", state.replace('_', " ")),
+                );
                 self.subagent_names.insert(id.clone(), name);
                 self.speaking = None;
             }
+            // A piece of the summary is not printed, and changes nothing else.
+            ConversationItem::Compaction(compaction)
+                if compaction.summary.is_empty()
+                    || compaction.status != v1::CompactionStatus::InProgress =>
+            {
+                let status = compaction.status.as_str().replace('_', " ");
+                screen.line(FAINT, format!("{who}compacting the context: {status}"));
+                screen.block(BAD, "  ", compaction.error.as_deref().unwrap_or(""));
+            }
             _ => {}
         }
+        conversation.clear_item(index);
     }
-}
 
-fn checklist(screen: &Screen, who: &str, entries: &[v1::PlanEntry]) {
-    screen.line(STRONG, format!("{who}Plan"));
-    for entry in entries {
-        let (style, mark) = match entry.status {
-            v1::PlanEntryStatus::Completed => (FAINT, 'x'),
-            v1::PlanEntryStatus::InProgress => (ACCENT, '>'),
-            _ => (PLAIN, ' '),
-        };
-        screen.line(style, format!("  [{mark}] {}", entry.content));
-    }
-}
-
-/// A block as text. Nothing that it points to is fetched.
-pub(crate) fn words(block: &ContentBlock) -> Cow<'_, str> {
-    match block {
-        ContentBlock::Text(block) => block.text.as_str().into(),
-        ContentBlock::ResourceLink(link) => format!("[{}: {}]", link.name, link.uri).into(),
-        ContentBlock::Resource(embedded) => match &embedded.resource {
-            v1::EmbeddedResourceResource::Text(file) => file.text.as_str().into(),
-            _ => "[resource]".into(),
-        },
-        other => format!("[{}]", other.tag()).into(),
+    fn message(
+        &mut self,
+        who: &str,
+        (id, index): (&SessionId, usize),
+        message: &MessageItem,
+        is_answer: bool,
+    ) {
+        let on_stdout = message.author == Author::Agent && is_answer;
+        if self
+            .speaking
+            .as_ref()
+            .is_none_or(|last| (&last.0, last.1) != (id, index))
+        {
+            self.speaking = Some((id.clone(), index));
+            match on_stdout {
+                true => self.screen.start_message(),
+                false => self.screen.finish_line(),
+            }
+            if !who.is_empty() {
+                self.screen.aside(ACCENT, who);
+            } else if message.author == Author::User {
+                self.screen.aside(STRONG, "> ");
+            }
+        }
+        for text in message.content.iter().map(words) {
+            match message.author {
+                _ if on_stdout => self.screen.say(&text),
+                Author::User => self.screen.aside(STRONG, &text),
+                Author::Thought => self.screen.aside(FAINT.italic(), &text),
+                _ => self.screen.aside(PLAIN, &text),
+            }
+        }
     }
 }

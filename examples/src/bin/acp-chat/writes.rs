@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use acp_client::{Context, FileSystem, LocalFiles, RpcError, async_trait, v1};
 
-use crate::host::{Host, asker};
-use crate::permission::Policy;
+use crate::host::Host;
+use crate::permission::{Otherwise, enforce};
 use crate::screen::{FAINT, WARY};
 
 pub(crate) struct GuardedFiles {
@@ -22,7 +22,7 @@ impl GuardedFiles {
 
     async fn approves(&self, cx: &Context, request: &v1::WriteTextFileRequest) -> bool {
         let dialog = self.host.keyboard.dialog().await;
-        let (asker, path) = (asker(&self.host, cx), request.path.display());
+        let (asker, path) = (self.host.asker(cx.session_id()), request.path.display());
         let heading = format!("{asker} wants to write {path}, which may hold hooks or settings:");
         dialog.screen.line(WARY.bold(), heading);
         let read = v1::ReadTextFileRequest::new(&request.session_id, &request.path);
@@ -31,6 +31,12 @@ impl GuardedFiles {
         crate::diff::show(dialog.screen, &old, &request.content, usize::MAX);
         dialog.confirm("Write it?").await == Some(true)
     }
+}
+
+/// A read or a write, as a policy would be asked about it.
+fn access(kind: v1::ToolKind, path: &Path) -> v1::ToolCall {
+    let call = v1::ToolCall::new("", format!("{kind} {}", path.display()));
+    call.kind(kind).locations([path])
 }
 
 /// Hooks, editor settings and MCP configuration all live under names that start with a dot.
@@ -64,6 +70,7 @@ impl FileSystem for GuardedFiles {
         cx: Context,
         request: v1::ReadTextFileRequest,
     ) -> Result<v1::ReadTextFileResponse, RpcError> {
+        enforce(&self.host, &cx, access(v1::ToolKind::Read, &request.path))?;
         self.files.read_text_file(cx, request).await
     }
 
@@ -72,7 +79,8 @@ impl FileSystem for GuardedFiles {
         cx: Context,
         request: v1::WriteTextFileRequest,
     ) -> Result<v1::WriteTextFileResponse, RpcError> {
-        if self.host.policy == Policy::Ask
+        enforce(&self.host, &cx, access(v1::ToolKind::Edit, &request.path))?;
+        if self.host.permissions.otherwise == Otherwise::Ask
             && is_hidden(&request.path, cx.folders())
             && !self.approves(&cx, &request).await
         {
@@ -80,7 +88,7 @@ impl FileSystem for GuardedFiles {
         }
         let note = format!("  wrote {}", request.path.display());
         let response = self.files.write_text_file(cx, request).await?;
-        self.host.screen.line(FAINT, note);
+        self.host.note(FAINT, note);
         Ok(response)
     }
 }
