@@ -56,9 +56,10 @@
 //! # Parts to take or leave
 //!
 //! [`AgentEntry`] describes an agent as data, [`LocalFiles`] and [`LocalTerminals`] serve it from
-//! this machine, and [`Conversation`] folds its updates into what a UI shows. The default
+//! this machine, and a [`Model`] folds the events of all agents into what a UI shows. The default
 //! features `local-files` and `agent-list` hold [`LocalFiles`], and [`AgentList`] with
-//! [`AgentRegistry`]. The feature `attachments` adds `Attachment`, and `policy` `PermissionPolicy`.
+//! [`AgentRegistry`]. The feature `attachments` adds `Attachment`, `policy` `PermissionPolicy`,
+//! and `schemars` the `JsonSchema` of events and the model.
 
 mod app;
 #[cfg(feature = "attachments")]

@@ -76,7 +76,8 @@ pub enum Question {
     Permission {
         /// What to answer it by.
         id: QuestionId,
-        /// The options, and the tool call with all that the conversation knows of it.
+        /// The options and the tool call. It may be little more than an id, for
+        /// [`Conversation::tool_call`] to give the rest.
         request: Box<v1::RequestPermissionRequest>,
     },
     /// A form to fill in, or a page to visit.
@@ -193,28 +194,15 @@ impl AgentState {
             }
             _ => {}
         }
-        let asked = match &event {
-            Event::PermissionRequested { id, request, .. } => {
-                Some((*id, Box::new(request.clone())))
-            }
-            _ => None,
-        };
-        let top = self.top(&id)?;
-        let change = top.apply_event(event);
-        let Some((question, mut request)) = asked else {
-            return change.map(|change| (Some(change.session_id), change.item));
-        };
-        let known = top
-            .part_mut(&id)
-            .and_then(|c| c.tool_call(&request.tool_call.tool_call_id));
-        if let Some(tool) = known {
-            request.tool_call = tool.call.clone().into();
+        let is_question = matches!(event, Event::PermissionRequested { .. });
+        if let Event::PermissionRequested { id, request, .. } = &event {
+            let (id, request) = (*id, Box::new(request.clone()));
+            self.questions.push(Question::Permission { id, request });
         }
-        self.questions.push(Question::Permission {
-            id: question,
-            request,
-        });
-        Some((Some(id), change.and_then(|change| change.item)))
+        match self.top(&id).and_then(|top| top.apply_event(event)) {
+            Some(change) => Some((Some(change.session_id), change.item)),
+            None => is_question.then_some((None, None)),
+        }
     }
 
     /// Files under `id` the conversation that it `continues`, or else an empty one.

@@ -14,15 +14,16 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::task::{Poll, Waker};
+use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
 
 use crate::sync::{lock, serial};
-use crate::{Error, ErrorKind, Result};
+use crate::{Client, Error, ErrorKind, Result};
 
 tokio::task_local! {
     static CURRENT: u64;
@@ -30,18 +31,15 @@ tokio::task_local! {
 
 pub(crate) struct CallOrder {
     id: u64,
+    client: Arc<dyn Client>,
     patience: Duration,
-    tickets: Mutex<Tickets>,
+    drawn: AtomicU64,
+    /// The ticket whose turn it is. It changes only under the lock of `later`.
+    serving: AtomicU64,
+    /// Later tickets that wait, or with `None` were dropped before their turn.
+    later: Mutex<BTreeMap<u64, Option<Waker>>>,
     /// Whether the running call has outlasted `patience`.
     stalled: watch::Sender<bool>,
-}
-
-#[derive(Default)]
-struct Tickets {
-    drawn: u64,
-    serving: u64,
-    /// Later tickets that wait, or with `None` were dropped before their turn.
-    later: BTreeMap<u64, Option<Waker>>,
 }
 
 /// A place in the order. Dropping it, used or not, lets the next one go.
@@ -51,18 +49,29 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
+    pub(crate) fn client(&self) -> &dyn Client {
+        &*self.order.client
+    }
+
+    fn is_up(&self) -> bool {
+        self.order.serving.load(Ordering::Acquire) == self.number
+    }
+
+    fn poll_up(&self, cx: &task::Context<'_>) -> Poll<()> {
+        let mut later = lock(&self.order.later);
+        if self.is_up() {
+            return Poll::Ready(());
+        }
+        later.insert(self.number, Some(cx.waker().clone()));
+        Poll::Pending
+    }
+
     /// Runs one call into the app, after those of all earlier tickets. A panic costs that call alone.
     pub(crate) async fn deliver(&self, call: impl Future<Output = ()>) {
         let order = &self.order;
-        poll_fn(|cx| {
-            let mut tickets = lock(&order.tickets);
-            if tickets.serving == self.number {
-                return Poll::Ready(());
-            }
-            tickets.later.insert(self.number, Some(cx.waker().clone()));
-            Poll::Pending
-        })
-        .await;
+        if !self.is_up() {
+            poll_fn(|cx| self.poll_up(cx)).await;
+        }
         let mut call = pin!(CURRENT.scope(order.id, AssertUnwindSafe(call).catch_unwind()));
         // Most calls finish at once, and need no timer.
         let outcome = match poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
@@ -77,40 +86,41 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut tickets = lock(&self.order.tickets);
-        if tickets.serving != self.number {
-            tickets.later.insert(self.number, None);
+        let mut later = lock(&self.order.later);
+        if !self.is_up() {
+            later.insert(self.number, None);
             return;
         }
-        let next = loop {
-            tickets.serving += 1;
-            let serving = tickets.serving;
-            match tickets.later.remove(&serving) {
-                Some(None) => {}
-                next => break next.flatten(),
+        let mut next = self.number + 1;
+        let waiting = loop {
+            match later.remove(&next) {
+                Some(None) => next += 1,
+                waiting => break waiting.flatten(),
             }
         };
-        drop(tickets);
-        next.into_iter().for_each(Waker::wake);
+        self.order.serving.store(next, Ordering::Release);
+        drop(later);
+        waiting.into_iter().for_each(Waker::wake);
     }
 }
 
 impl CallOrder {
-    pub(crate) fn new(patience: Duration) -> Arc<Self> {
+    pub(crate) fn new(client: Arc<dyn Client>, patience: Duration) -> Arc<Self> {
         Arc::new(Self {
             id: serial(),
+            client,
             patience,
-            tickets: Mutex::default(),
+            drawn: AtomicU64::new(0),
+            serving: AtomicU64::new(0),
+            later: Mutex::default(),
             stalled: watch::Sender::new(false),
         })
     }
 
     pub(crate) fn ticket(self: &Arc<Self>) -> Ticket {
-        let mut tickets = lock(&self.tickets);
-        tickets.drawn += 1;
         Ticket {
             order: self.clone(),
-            number: tickets.drawn - 1,
+            number: self.drawn.fetch_add(1, Ordering::Relaxed),
         }
     }
 

@@ -24,7 +24,7 @@ use crate::sync::lock;
 use crate::table::life::{Attempt, Loss};
 use crate::table::state::Table;
 use crate::table::steps::{Call, Steps};
-use crate::{Client, Context, Error};
+use crate::{Context, Error};
 
 /// Restores a session. That takes all the layers above this one, so they hand it in.
 pub(crate) type Restore =
@@ -54,7 +54,7 @@ impl Connection {
         restore: Restore,
     ) -> Self {
         Self {
-            order: CallOrder::new(app.limits.peer.stall),
+            order: CallOrder::new(app.client.clone(), app.limits.peer.stall),
             app,
             launcher,
             origin: Arc::new(origin),
@@ -120,10 +120,10 @@ impl Connection {
         for task in tasks {
             self.runtime.spawn(task);
         }
-        let (ticket, client) = (ticket?, self.app.client.clone());
+        let (ticket, connection) = (ticket?, self.clone());
         Some(async move {
             for call in steps.calls {
-                deliver(call, &ticket, &*client).await;
+                deliver(call, &ticket, &connection).await;
             }
         })
     }
@@ -165,7 +165,8 @@ impl Connection {
 }
 
 /// A caller that has gone away is no error, so no send is checked.
-async fn deliver(call: Call, ticket: &Ticket, client: &dyn Client) {
+async fn deliver(call: Call, ticket: &Ticket, connection: &Connection) {
+    let client = ticket.client();
     match call {
         Call::Update(cx, update) => ticket.deliver(client.session_update(cx, *update)).await,
         Call::Event(cx, event) => ticket.deliver(client.event(cx, *event)).await,
@@ -177,6 +178,19 @@ async fn deliver(call: Call, ticket: &Ticket, client: &dyn Client) {
         Call::LoadEnded(cx, result) => {
             let result = Failure::settle(result).await;
             ticket.deliver(client.load_ended(cx, &result)).await;
+        }
+        Call::Settings(cx, version) => {
+            let report = async {
+                let event = {
+                    let table = connection.table();
+                    let entry = cx.session_id().and_then(|id| table.sessions.get(id));
+                    entry.and_then(|entry| entry.settings_event(version))
+                };
+                if let Some(event) = event {
+                    client.event(cx, event).await;
+                }
+            };
+            ticket.deliver(report).await;
         }
         Call::Mark(waiter) => ticket.deliver(async { _ = waiter.send(()) }).await,
     }

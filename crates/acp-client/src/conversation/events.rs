@@ -142,7 +142,11 @@ impl Conversation {
             let earlier = mem::replace(&mut self.items, replay.items);
             self.items.keep_output_of(earlier);
             self.generation += 1;
-            (self.plan, self.plans, self.turn) = (replay.plan, replay.plans, replay.turn);
+            (self.plan, self.plans) = (replay.plan, replay.plans);
+            // A turn of the app's that was cancelled before the load still gets its end.
+            if !self.turn.is_some_and(|turn| turn.own) {
+                self.turn = replay.turn;
+            }
             (self.subagents, self.stop_reason) = (replay.subagents, replay.stop_reason);
             self.unknown_updates = replay.unknown_updates;
             self.notices.extend(replay.notices);

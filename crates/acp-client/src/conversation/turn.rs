@@ -134,6 +134,7 @@ impl Conversation {
         if self.turn.is_some() {
             self.end_turn(None);
         }
+        self.underway.overtaken = None;
         self.shelve_queued();
         self.mark_disconnected();
     }

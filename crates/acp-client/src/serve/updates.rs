@@ -6,44 +6,56 @@ use serde::Deserialize;
 
 use super::Incoming;
 use crate::event::event;
+use crate::table::state::Table;
 use crate::table::steps::{Call, Steps};
 use crate::table::subagents::MAX_ID_BYTES;
 use crate::{Context, Error, ErrorKind};
 
 impl Incoming {
     pub(super) fn update(&self, mut update: v1::SessionNotification, size: usize) -> Work {
-        let (connection, run) = (&self.connection, &self.run);
-        let limits = &connection.app.limits;
         let further = further_chunks(&mut update);
-        let is_alone = further.is_empty();
-        let (mut table, mut steps) = (connection.table(), Steps::default());
-        let sized = further.into_iter().map(|chunk| (chunk, 0));
-        for (update, size) in [(update, size)].into_iter().chain(sized) {
-            let place = steps.calls.len();
-            match table.route(run, &update, limits, &mut steps) {
-                // Nearly every update ends here.
-                Some(cx) if is_alone && steps.is_empty() => {
-                    let (ticket, client) =
-                        (connection.order.ticket(), connection.app.client.clone());
-                    return Work::future(async move {
-                        ticket
-                            .deliver(client.session_update(cx.sized(size), update))
-                            .await;
-                    });
-                }
-                Some(cx) => steps
-                    .calls
-                    .insert(place, Call::Update(cx.sized(size), Box::new(update))),
-                None => {
-                    table.early.hold(Box::new(update), size, limits);
-                    if !table.early.is_holding() {
-                        table.release_held(run, limits, &mut steps);
-                    }
-                }
+        let (connection, mut steps) = (&self.connection, Steps::default());
+        let mut table = connection.table();
+        match table.route(&self.run, &update, &connection.app.limits, &mut steps) {
+            // Nearly every update ends here.
+            Some(cx) if further.is_empty() && steps.is_empty() => {
+                let ticket = connection.order.ticket();
+                return Work::future(async move {
+                    let call = ticket.client().session_update(cx.sized(size), update);
+                    ticket.deliver(call).await;
+                });
             }
+            cx => self.pass_on(cx, update, size, 0, &mut table, &mut steps),
+        }
+        for chunk in further {
+            let place = steps.calls.len();
+            let cx = table.route(&self.run, &chunk, &connection.app.limits, &mut steps);
+            self.pass_on(cx, chunk, 0, place, &mut table, &mut steps);
         }
         let calls = connection.conclude(table, steps);
         calls.map_or_else(Work::done, Work::future)
+    }
+
+    /// Gives an update its `place` among the calls, or holds it if its session is unknown.
+    fn pass_on(
+        &self,
+        cx: Option<Context>,
+        update: v1::SessionNotification,
+        size: usize,
+        place: usize,
+        table: &mut Table,
+        steps: &mut Steps,
+    ) {
+        let (update, limits) = (Box::new(update), &self.connection.app.limits);
+        if let Some(cx) = cx {
+            return steps
+                .calls
+                .insert(place, Call::Update(cx.sized(size), update));
+        }
+        table.early.hold(update, size, limits);
+        if !table.early.is_holding() {
+            table.release_held(&self.run, limits, steps);
+        }
     }
 
     /// For an update whose params are not valid.

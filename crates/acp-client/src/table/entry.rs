@@ -18,7 +18,7 @@ use crate::event::event;
 use crate::run::Failure;
 use crate::scope::Scope;
 use crate::sync::serial;
-use crate::{Context, Error, Reopened, Result};
+use crate::{Context, Error, Event, Reopened, Result};
 
 pub(crate) struct Entry {
     pub(crate) id: v1::SessionId,
@@ -42,6 +42,8 @@ pub(crate) struct Entry {
     pub(crate) settings: Settings,
     /// What was in force when the session was lost, until it is in force again.
     pub(crate) wanted: Option<Settings>,
+    /// Names the latest report of the settings.
+    settings_version: u64,
     pub(crate) turns: Turns,
     pub(crate) descendants: HashSet<v1::SessionId>,
     /// Calls other than prompts that wait for the session to be ready.
@@ -74,6 +76,7 @@ impl Entry {
             response: None,
             settings: Settings::default(),
             wanted: None,
+            settings_version: 0,
             turns: Turns::default(),
             descendants: HashSet::new(),
             waiters: Vec::new(),
@@ -214,9 +217,17 @@ impl Entry {
         });
     }
 
-    pub(crate) fn report_settings(&self, steps: &mut Steps) {
+    pub(crate) fn report_settings(&mut self, steps: &mut Steps) {
+        if self.scope.origin.name.is_some() {
+            self.settings_version = serial();
+            let cx = Context::new(self.scope.clone());
+            steps.calls.push(Call::Settings(cx, self.settings_version));
+        }
+    }
+
+    pub(crate) fn settings_event(&self, version: u64) -> Option<Event> {
         let settings = self.effective_settings();
-        steps.report(&self.scope, || {
+        (version == self.settings_version).then(|| {
             event!(
                 self.scope,
                 SettingsChanged {
@@ -225,6 +236,6 @@ impl Entry {
                     config_options: settings.all_options().cloned().collect(),
                 }
             )
-        });
+        })
     }
 }

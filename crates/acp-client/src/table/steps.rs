@@ -27,6 +27,9 @@ pub(crate) enum Call {
     TurnEnded(Context, Result<v1::PromptResponse, Failure>, Caller),
     LoadEnded(Context, Result<(), Failure>),
     Event(Context, Box<Event>),
+    /// The settings may be far larger than the update that changed them. So they are copied only
+    /// when this is delivered, and only if no later version is on its way.
+    Settings(Context, u64),
     /// Tells the app nothing, and its sender that the app has had all before it.
     Mark(oneshot::Sender<()>),
 }

@@ -163,7 +163,8 @@ async fn settings_questions_and_a_close_need_no_state_of_the_apps() {
     let [Question::Permission { id, request, .. }] = &model.agents[AGENT].questions[..] else {
         panic!("{model:?}");
     };
-    assert_eq!(request.tool_call.title.as_deref(), Some("Run it"));
+    let tool = shown(&model).tool_call(&request.tool_call.tool_call_id);
+    assert_eq!(tool.unwrap().call.title, "Run it");
     stage.events.answers().select(*id, "yes").unwrap();
     session.close().await.unwrap();
     stage.fold(&mut model).await;

@@ -123,22 +123,15 @@ impl Args {
         if self.allow_plain_text {
             remote = remote.allow_plain_text();
         }
-        let refusal = match (
-            remote.is_tls(),
-            remote.is_loopback() || self.allow_plain_text,
-        ) {
+        match remote.is_tls() {
+            false => Ok(remote),
             #[cfg(feature = "tls")]
-            (true, _) => {
-                return remote.tls_with_system_roots(rustls::crypto::ring::default_provider());
-            }
+            true => remote.tls_with_system_roots(rustls::crypto::ring::default_provider()),
             #[cfg(not(feature = "tls"))]
-            (true, _) => "this build has no TLS; build acp-chat with `--features tls`",
-            (false, true) => return Ok(remote),
-            (false, false) => {
-                "others could read the token; use wss or https, or add --allow-plain-text"
-            }
-        };
-        Err(std::io::Error::other(refusal))
+            true => Err(std::io::Error::other(
+                "this build has no TLS; build acp-chat with `--features tls`",
+            )),
+        }
     }
 
     fn entry(&self) -> Result<AgentEntry, String> {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Context;
 
 use acp_client::{Answers, Conversation, Event, Events, Model, Question, QuestionId, v1};
 use anstyle::Style;
@@ -56,7 +57,12 @@ impl Host {
     }
 
     async fn take_events(self: Arc<Self>) {
-        while let Some(event) = poll_fn(|cx| pin!(self.state().events.next()).poll(cx)).await {
+        // The lock is held only for each poll, since `catch_up` takes events too.
+        let mut poll = |cx: &mut Context<'_>| {
+            let events = &mut self.state().events;
+            pin!(events.next()).poll(cx)
+        };
+        while let Some(event) = poll_fn(&mut poll).await {
             self.apply(&mut self.state(), event);
             // Meanwhile the stream fills, and then the agent waits.
             if self.screen.is_behind() {

@@ -43,20 +43,31 @@ impl Permissions {
         })
     }
 
-    /// The model has filled in all that is known of the request's tool call.
-    fn by_policy(&self, request: &v1::RequestPermissionRequest) -> Option<Response> {
-        self.policy.as_ref()?.answer(&self.folder, request, None)
+    fn by_policy(
+        &self,
+        request: &v1::RequestPermissionRequest,
+        known: Option<&v1::ToolCall>,
+    ) -> Option<Response> {
+        self.policy.as_ref()?.answer(&self.folder, request, known)
     }
 }
 
 pub(crate) async fn decide(host: &Host, request: &v1::RequestPermissionRequest) -> Response {
-    let permissions = &host.permissions;
+    let (permissions, id) = (&host.permissions, &request.tool_call.tool_call_id);
+    let judged = host.read(&request.session_id, |conversation| {
+        let known = conversation.tool_call(id).map(|tool| &tool.call);
+        (
+            known.map(tool::heading),
+            permissions.by_policy(request, known),
+        )
+    });
+    let (title, by_policy) = judged.unwrap_or_else(|| (None, permissions.by_policy(request, None)));
+    let title = title.unwrap_or_else(|| id.to_string());
     let announce = |style, verdict: &str| {
         host.state().view.interject();
-        let title = tool::heading(&tool::asked_about(request));
         host.screen.line(style, format!("  {verdict}: {title}"));
     };
-    if let Some(response) = permissions.by_policy(request) {
+    if let Some(response) = by_policy {
         match request.is_allowed_by(&response) {
             true => announce(GOOD, "allowed by the policy"),
             false => announce(WARY, "rejected by the policy"),
@@ -94,7 +105,7 @@ pub(crate) fn enforce(host: &Arc<Host>, cx: &Context, call: v1::ToolCall) -> Res
     let (title, is_read) = (call.title.clone(), call.kind == v1::ToolKind::Read);
     let yes = v1::PermissionOption::new("yes", "Yes", Kind::AllowOnce);
     let request = v1::RequestPermissionRequest::new(session, call, [yes]);
-    let verdict = match permissions.by_policy(&request) {
+    let verdict = match permissions.by_policy(&request, None) {
         Some(response) if !request.is_allowed_by(&response) => "rejected by the policy",
         None if permissions.otherwise == Otherwise::Deny && !is_read => UNDECIDED,
         _ => return Ok(()),

@@ -113,12 +113,6 @@ impl Shown {
     }
 }
 
-pub(crate) fn asked_about(request: &v1::RequestPermissionRequest) -> v1::ToolCall {
-    let mut call = v1::ToolCall::new(&request.tool_call.tool_call_id, "");
-    call.apply(request.tool_call.clone());
-    call
-}
-
 pub(crate) fn heading(call: &v1::ToolCall) -> String {
     let title = match (&*call.title, &call.name) {
         ("", Some(name)) => name,

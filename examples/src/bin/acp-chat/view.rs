@@ -14,10 +14,13 @@ use acp_client::{Model, ModelChange, RunningTurn};
 use crate::args::Args;
 use crate::screen::{ACCENT, BAD, FAINT, PLAIN, STRONG, Screen, WARY};
 use crate::sidelines::{self, Outputs};
-use crate::tool::{self, Shown, words};
+use crate::tool::{Shown, words};
 
 /// The agent's name in the model.
 pub(crate) const AGENT: &str = "agent";
+
+/// Once this much of a prompt is kept, that is enough to know it again.
+const PROMPT_BYTES: usize = 4096;
 
 pub(crate) struct View {
     screen: Arc<Screen>,
@@ -90,18 +93,29 @@ impl View {
     /// Prints all that a user needs in order to judge a call.
     pub(crate) fn permission(&mut self, model: &Model, request: &v1::RequestPermissionRequest) {
         self.speaking = None;
-        let items = model
-            .conversation(AGENT, &request.session_id)
-            .map_or(&[][..], |c| c.items());
-        let index = items.iter().rposition(|item| {
-            matches!(item, ConversationItem::ToolCall(tool) if tool.call.tool_call_id == request.tool_call.tool_call_id)
-        });
-        let mut unlisted = Shown::default();
-        let shown = match self.printed.get_mut(&request.session_id).zip(index) {
-            Some((printed, index)) => printed.tools.entry(index).or_default(),
-            None => &mut unlisted,
-        };
-        shown.in_full(&self.screen, &tool::asked_about(request));
+        let (id, asked) = (&request.session_id, &request.tool_call);
+        let items = model.conversation(AGENT, id).map_or(&[][..], |c| c.items());
+        let (mut call, mut unlisted) =
+            (v1::ToolCall::new(&asked.tool_call_id, ""), Shown::default());
+        let mut shown = &mut unlisted;
+        for (index, item) in items.iter().enumerate().rev() {
+            if let ConversationItem::ToolCall(tool) = item
+                && tool.call.tool_call_id == asked.tool_call_id
+            {
+                call = tool.call.clone();
+                shown = self
+                    .printed
+                    .entry(id.clone())
+                    .or_default()
+                    .tools
+                    .entry(index)
+                    .or_default();
+                break;
+            }
+        }
+        // What was asked counts, whatever has been said of the call since.
+        call.apply(asked.clone());
+        shown.in_full(&self.screen, &call);
     }
 
     pub(crate) fn draw(&mut self, model: &mut Model, change: &ModelChange) {
@@ -185,7 +199,6 @@ impl View {
     }
 
     fn turn(&mut self, conversation: &Conversation, printed: &mut Printed) {
-        self.speaking = None;
         let mut open: Vec<_> = printed
             .tools
             .iter_mut()
@@ -227,7 +240,7 @@ impl View {
     fn find_place(&mut self, who: &str, conversation: &mut Conversation, printed: &mut Printed) {
         let is_prompt = |item: &ConversationItem, text: Option<&str>| {
             matches!(item, ConversationItem::Message(m)
-                if m.author == Author::User && text.is_none_or(|text| m.text() == text))
+                if m.author == Author::User && text.is_none_or(|text| !text.is_empty() && m.text().starts_with(text)))
         };
         let items = conversation.items();
         let ours = items
@@ -244,7 +257,7 @@ impl View {
         let mut known = if ours.is_some() { printed.answered } else { 0 };
         let mut is_new = known == 0;
         let tools = mem::take(&mut printed.tools);
-        let was_speaking = self.speaking.take().is_some();
+        (self.speaking, printed.items) = (None, 0);
         for index in 0..items.len() {
             let item = &conversation.items()[index];
             printed.is_following &= index < start || !is_prompt(item, None);
@@ -255,8 +268,7 @@ impl View {
                 {
                     let text: String = message.content.iter().map(words).collect();
                     if let Some(rest) = text.get(known..) {
-                        self.speaking =
-                            was_speaking.then(|| (conversation.session_id.clone(), index));
+                        self.speaking = Some((conversation.session_id.clone(), index));
                         self.screen.say(rest);
                         printed.answered += rest.len();
                     }
@@ -296,7 +308,9 @@ impl View {
                     if index >= printed.items {
                         printed.prompt.clear();
                     }
-                    printed.prompt += &message.text();
+                    if printed.prompt.len() < PROMPT_BYTES {
+                        printed.prompt += &message.text();
+                    }
                     printed.answered = 0;
                 } else if message.author == Author::Agent {
                     printed.answered += message
