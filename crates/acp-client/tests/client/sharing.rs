@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use acp_client::{Connector, ErrorKind, LinkState, Model, Session, v1};
+use acp_client::{Connector, ErrorKind, LinkState, Model, Question, Session, async_trait, v1};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -341,5 +341,102 @@ impl tokio::io::AsyncRead for Lines {
             line.transpose()
                 .map(|line| buffer.put_slice(line.unwrap_or_default().as_bytes()))
         })
+    }
+}
+
+/// Asks before it answers.
+struct Careful;
+
+#[async_trait]
+impl acp_agent::Agent for Careful {
+    type Session = ();
+
+    async fn new_session(
+        &self,
+        _: acp_agent::Setup,
+        _: v1::NewSessionRequest,
+    ) -> acp_agent::Result<()> {
+        Ok(())
+    }
+
+    async fn prompt(
+        &self,
+        (): &(),
+        turn: acp_agent::Turn,
+        _: v1::PromptRequest,
+    ) -> acp_agent::Result<v1::PromptResponse> {
+        turn.say("May I?").await?;
+        let mut tool = turn
+            .tool_call(v1::ToolCall::new(acp_agent::unique_id(), "Run"))
+            .await?;
+        let _approval = tool.ask().await?;
+        tool.complete().await?;
+        turn.say("Done.").await?;
+        Ok(v1::PromptResponse::end_turn())
+    }
+}
+
+#[tokio::test]
+async fn a_second_window_on_a_real_server_joins_answers_and_cancels() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = acp_agent::FileStore::open(folder.path()).unwrap();
+    let server = acp_agent::Server::new(info(), Careful)
+        .store(store)
+        .share_sessions();
+    let (client, mut events) = acp_client::events();
+    let connect = async |name| {
+        let (near, far) = acp_client::Transport::pair();
+        tokio::spawn(server.clone().serve(far));
+        let connector = Connector::new(info(), client.clone()).all_questions();
+        connector.report_as(name).connect(near).await.unwrap()
+    };
+    let (editor, window) = (connect("editor").await, connect("window").await);
+    let (answers, mut model) = (events.answers(), Model::new());
+    let mut asked = async |model: &mut Model, name: &str, count: usize| {
+        while model
+            .agents
+            .get(name)
+            .is_none_or(|agent| agent.questions.len() != count)
+        {
+            model.apply(events.next().await.unwrap());
+        }
+    };
+
+    let session = editor
+        .new_session(v1::NewSessionRequest::new(folder.path()))
+        .await
+        .unwrap();
+    let turn = session.prompt("Go.");
+    asked(&mut model, "editor", 1).await;
+    let load = v1::LoadSessionRequest::new(session.id(), folder.path());
+    let joined = window.load_session(load).await.unwrap();
+    assert!(joined.is_busy());
+    asked(&mut model, "window", 1).await;
+    let Question::Permission { id, request, .. } = &model.agents["window"].questions[0] else {
+        panic!("{model:?}");
+    };
+    let allow = request.option(v1::PermissionOptionKind::AllowOnce).unwrap();
+    answers.select(*id, &allow.option_id).unwrap();
+    assert_eq!(turn.await.unwrap().stop_reason, v1::StopReason::EndTurn);
+    asked(&mut model, "editor", 0).await;
+    asked(&mut model, "window", 0).await;
+
+    let turn = session.prompt("Again.");
+    asked(&mut model, "window", 1).await;
+    joined.cancel();
+    assert_eq!(turn.await.unwrap().stop_reason, v1::StopReason::Cancelled);
+    joined.idle().await.unwrap();
+    while let Some(event) = events.try_next() {
+        model.apply(event);
+    }
+    for name in ["editor", "window"] {
+        let conversation = model.conversation(name, session.id()).unwrap();
+        let texts = Vec::from_iter(conversation.messages().map(|message| message.text()));
+        assert_eq!(
+            texts,
+            ["Go.", "May I?", "Done.", "Again.", "May I?"],
+            "{name}"
+        );
+        assert_eq!(conversation.stop_reason, Some(v1::StopReason::Cancelled));
     }
 }

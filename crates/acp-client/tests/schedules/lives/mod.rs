@@ -1,5 +1,5 @@
 //! Sessions through a storm: loads, resumes, closes and deletes that fail, time out or are dropped,
-//! a store that fails, and an agent that is killed. Once it is calm, every session must work unless
+//! a store that fails, and an agent that is killed or cut off. Once it is calm, every session must work unless
 //! the app ended it, and the model must say the same as the handles.
 
 mod store;
@@ -72,6 +72,13 @@ pub(crate) async fn run(seed: u64, ledger: Ledger) {
     let mut rng = Rng::with_seed(seed);
     let store = Flaky::new(rng.fork());
     let info = || v1::Implementation::new("schedules", "0");
+    let server = move |store: &Flaky| {
+        Server::new(info(), Parrot)
+            .store_in(store.clone())
+            .close_session()
+    };
+    // Each dial reaches a new process, or else one server that shares its sessions.
+    let shared = rng.bool().then(|| server(&store).share_sessions());
     let process = Arc::new(Mutex::new(None));
     let dial = {
         let (store, process, ledger) = (store.clone(), process.clone(), ledger.clone());
@@ -84,12 +91,7 @@ pub(crate) async fn run(seed: u64, ledger: Ledger) {
             };
             let (far, cable) = cut_at_will(far);
             *process.lock().unwrap() = Some(cable);
-            tokio::spawn(
-                Server::new(info(), Parrot)
-                    .store_in(store.clone())
-                    .close_session()
-                    .serve(far),
-            );
+            tokio::spawn(shared.clone().unwrap_or_else(|| server(&store)).serve(far));
             let refused = store.is_stormy() && rng.u8(..8) == 0;
             async move {
                 (!refused)
