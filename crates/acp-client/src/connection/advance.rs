@@ -11,10 +11,10 @@ use crate::event::event;
 use crate::run::{Failure, Run};
 use crate::sync::serial;
 use crate::table::entry::Entry;
-use crate::table::life::Attempt;
+use crate::table::life::{Attempt, Life};
 use crate::table::state::Table;
 use crate::table::steps::{Call, Steps};
-use crate::{Context, Result, gate};
+use crate::{Context, Error, Result, gate};
 
 impl Connection {
     /// Does whatever the session's state now allows. Returns a task to start, if that takes one.
@@ -69,7 +69,7 @@ impl Connection {
                             let scope = &entry.scope;
                             steps.report(scope, || event!(scope, TurnStarted { session_id }));
                         }
-                        turn.request.take_if(|_| !entry.life.load_was_rejected());
+                        turn.request.take_if(|_| turn.was_sent);
                         turn.was_sent = true;
                         entry.turns.active = Some(turn);
                         return;
@@ -126,30 +126,31 @@ fn end_turn(
         Ok(_) => entry.life.confirm(),
         // Prompts behind an interrupted one were written with its answer in mind.
         Err(failure @ Failure::RunEnded(_)) => entry.turns.fail_waiting(failure),
-        Err(Failure::Known(error)) => {
-            let not_found = error
-                .remote()
-                .filter(|e| e.code() == ErrorCode::RESOURCE_NOT_FOUND);
-            let not_found = not_found.filter(|_| !turn.was_heard);
+        Err(Failure::Known(error)) if !turn.was_heard && disowns(error, entry.life) => {
+            entry.life.disown();
             // The prompt has not run, so it can go again once the session is restored.
-            if not_found.is_some() && turn.request.is_some() && entry.life.load_was_rejected() {
-                entry.life.disown();
+            if turn.request.is_some() && entry.life.is_open() {
                 return entry.turns.waiting.push_front(turn);
             }
-            // The same code also stands for a file that the prompt names.
-            if not_found.is_some_and(|error| {
-                error
-                    .data()
-                    .is_some_and(|data| data.get("sessionId").is_some())
-                    || error.message().to_lowercase().contains("session")
-            }) {
-                entry.life.disown();
-            }
         }
+        Err(Failure::Known(_)) => {}
     }
     let cx = Context::new(entry.scope.clone());
     steps.calls.push(Call::TurnEnded(cx, result, turn.caller));
     if entry.life.is_closed() && !was_closed {
         table.release(id, steps);
     }
+}
+
+/// Whether a prompt's error says that the agent has no such session. The same code also stands for
+/// a file that the prompt names, so it takes a second sign.
+fn disowns(error: &Error, life: Life) -> bool {
+    error.remote().is_some_and(|error| {
+        error.code() == ErrorCode::RESOURCE_NOT_FOUND
+            && (life.load_was_rejected()
+                || error
+                    .data()
+                    .is_some_and(|data| data.get("sessionId").is_some())
+                || error.message().to_lowercase().contains("session"))
+    })
 }

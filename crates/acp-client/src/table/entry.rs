@@ -128,8 +128,9 @@ impl Entry {
     pub(crate) fn note(&mut self, update: &v1::SessionUpdate, steps: &mut Steps) -> History {
         use v1::SessionUpdate::{AgentMessageChunk, AgentThoughtChunk, UserMessageChunk};
 
-        if let Some(turn) = &mut self.turns.active {
+        if let Some(turn) = self.turns.active.as_mut().filter(|turn| !turn.was_heard) {
             turn.was_heard = true;
+            turn.request = None;
         }
         if let UserMessageChunk(_) | AgentMessageChunk(_) | AgentThoughtChunk(_) = update {
             // Nobody has prompted during a restore, so a message then is an echo: some agents

@@ -122,7 +122,6 @@ impl Life {
         self.0 == State::Closed
     }
 
-    /// Whether a prompt that the agent does not know the session of should be sent again.
     pub(crate) fn load_was_rejected(self) -> bool {
         self.0 == State::Doubted(Doubt::LoadRejected)
     }

@@ -25,7 +25,7 @@ pub(crate) struct Turns {
 pub(crate) struct Prompted {
     pub(crate) serial: u64,
     pub(crate) caller: Caller,
-    /// Kept after it is sent only if it may have to be sent again.
+    /// Kept for one more try, until the agent is heard to have taken it up.
     pub(crate) request: Option<v1::PromptRequest>,
     pub(crate) was_sent: bool,
     /// The session has had an update since it was sent, so the agent has taken it up.

@@ -106,21 +106,13 @@ async fn a_prompt_that_has_had_an_effect_is_never_sent_again() {
 #[tokio::test(start_paused = true)]
 async fn a_session_that_the_agent_forgets_is_restored_or_closed() {
     let (mut stage, session) = open().await;
-    assert!(
-        tokio::join!(session.prompt("hi"), stage.disown())
-            .0
-            .is_err()
-    );
-    tokio::join!(session.prompt("hi"), stage.restore_and_run())
-        .0
-        .unwrap();
-
-    assert!(
-        tokio::join!(session.prompt("hi"), stage.disown())
-            .0
-            .is_err()
-    );
     let turn = session.prompt("hi");
+    stage.disown().await;
+    stage.restore_and_run().await;
+    turn.await.unwrap();
+
+    let turn = session.prompt("hi");
+    stage.disown().await;
     stage.script.refuse("session/resume", -32002).await;
     stage.disown().await;
     assert!(turn.await.is_err() && !session.is_open());
