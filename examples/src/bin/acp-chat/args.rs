@@ -124,7 +124,10 @@ impl Args {
             remote = remote.allow_plain_text();
         }
         match remote.is_tls() {
-            false => Ok(remote),
+            false if remote.is_loopback() || self.allow_plain_text => Ok(remote),
+            false => Err(std::io::Error::other(
+                "others could read the token; use wss or https, or add --allow-plain-text",
+            )),
             #[cfg(feature = "tls")]
             true => remote.tls_with_system_roots(rustls::crypto::ring::default_provider()),
             #[cfg(not(feature = "tls"))]
