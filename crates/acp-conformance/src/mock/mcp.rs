@@ -3,11 +3,12 @@
 //! A report says what a server answered, and never repeats an entry's `env` or `headers`.
 
 use std::path::Path;
-use std::process::Stdio;
+use std::process::Command;
 use std::time::Duration;
 
 use acp_agent::v1::{self, McpServer};
 use acp_peer::{Config, JsonRpcPeer, Noise, Transport};
+use acp_process::{Process, ProcessOptions};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -78,17 +79,13 @@ fn hello() -> Value {
 
 /// Starts a stdio server with no shell, asks for its tools, and ends it.
 async fn list_tools(server: v1::McpServerStdio, cwd: &Path) -> std::io::Result<String> {
-    let mut child = tokio::process::Command::new(&server.command)
+    let mut command = Command::new(&server.command);
+    command
         .args(&server.args)
+        .env_remove(acp_remote::Token::VARIABLE)
         .envs(server.env.iter().map(|it| (&it.name, &it.value)))
-        .current_dir(cwd)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
-    let pipes = child.stdout.take().zip(child.stdin.take());
-    let (output, input) = pipes.ok_or(std::io::ErrorKind::BrokenPipe)?;
+        .current_dir(cwd);
+    let (_process, input, output) = Process::spawn(&mut command, ProcessOptions::new())?;
     let config = Config::new().noise(Noise::Skip);
     let peer = JsonRpcPeer::start(Transport::io(output, input), config, |_| ());
 

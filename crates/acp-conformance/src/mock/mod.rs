@@ -3,6 +3,7 @@
 mod agent;
 mod commands;
 mod conversation;
+mod listen;
 mod mcp;
 mod script;
 mod subagents;
@@ -15,9 +16,11 @@ use std::process::ExitCode;
 use acp_agent::serde_json::json;
 use acp_agent::store::SessionStore;
 use acp_agent::{FileStore, Server, Transport, v1};
+use tempfile::TempDir;
 
 use self::agent::{Echo, Mock, Note};
 use crate::Error;
+use crate::attended::interruption;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -43,6 +46,8 @@ pub(crate) struct Args {
     /// Also speak the preview of protocol version 2, to a client that offers it
     #[arg(long)]
     v2: bool,
+    #[command(flatten)]
+    network: listen::Args,
 }
 
 const PAGE_SIZE: usize = 100;
@@ -54,12 +59,38 @@ pub(crate) async fn run(Command::MockAgent(args): Command) -> crate::Result<Exit
         page_size: args.page_size,
         v2: args.v2,
     };
-    let outcome = match &agent.state {
-        Some(state) if args.login => log_in(state),
-        _ => async { agent.serve(Transport::stdio()?).await }.await,
+    let outcome = async {
+        match (&agent.state, &args.network.listen) {
+            (Some(state), _) if args.login => log_in(state),
+            (_, Some(address)) => {
+                let stop = interruption()?;
+                let (store, _temporary) = agent.store()?;
+                listen::serve(agent.server(store), address, &args.network, stop).await
+            }
+            #[cfg(unix)]
+            (None, None) => tidy_on_signal(agent.clone().serve(Transport::stdio()?)).await,
+            _ => agent.clone().serve(Transport::stdio()?).await,
+        }
     };
-    outcome.map_err(|error| Error::io("the mock agent failed", error))?;
+    outcome
+        .await
+        .map_err(|error| Error::io("the mock agent failed", error))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Lets a signal end the process as it would have, but only once `serving` has been dropped, and
+/// with it the temporary folder.
+#[cfg(unix)]
+async fn tidy_on_signal(serving: impl Future<Output = io::Result<()>>) -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let kind = tokio::select! {
+        outcome = serving => return outcome,
+        _ = interrupt.recv() => SignalKind::interrupt(),
+        _ = terminate.recv() => SignalKind::terminate(),
+    };
+    signal_hook::low_level::emulate_default_handler(kind.as_raw_value())
 }
 
 fn log_in(state: &Path) -> io::Result<()> {
@@ -132,21 +163,29 @@ impl MockAgent {
 
     /// Serves one client until it hangs up.
     pub async fn serve(self, transport: Transport) -> io::Result<()> {
-        let temporary;
-        let folder = match &self.state {
-            Some(folder) => folder.as_path(),
-            None => {
-                temporary = tempfile::tempdir()?;
-                temporary.path()
-            }
-        };
-        let store = FileStore::open(folder)?.page_size(self.page_size);
+        let (store, _temporary) = self.store()?;
         self.serve_in(store, transport).await
     }
 
     /// Serves one client from another store. This is for `acp-postgres`, and no part of the API.
     #[doc(hidden)]
     pub async fn serve_in(self, store: impl SessionStore, transport: Transport) -> io::Result<()> {
+        self.server(store).serve(transport).await
+    }
+
+    /// Without a state folder it is in a temporary one, which is removed when that is dropped.
+    fn store(&self) -> io::Result<(FileStore, Option<TempDir>)> {
+        let (store, temporary) = match &self.state {
+            Some(folder) => (FileStore::open(folder)?, None),
+            None => {
+                let folder = tempfile::tempdir()?;
+                (FileStore::open(folder.path())?, Some(folder))
+            }
+        };
+        Ok((store.page_size(self.page_size), temporary))
+    }
+
+    fn server(&self, store: impl SessionStore) -> Server<Mock> {
         let info = v1::Implementation::new("mock-agent", env!("CARGO_PKG_VERSION"));
         let mock = Mock::new(self.require_auth, self.state.as_deref().map(login_file));
         let server = Server::new(info.title("Mock agent"), mock)
@@ -167,11 +206,10 @@ impl MockAgent {
                 let announced = handshake.capabilities_meta();
                 announced.insert("mock".into(), extensions);
             });
-        let server = if self.v2 {
+        if self.v2 {
             server.unstable_v2()
         } else {
             server
-        };
-        server.serve(transport).await
+        }
     }
 }

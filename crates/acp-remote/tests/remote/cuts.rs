@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::agent;
 use crate::network::{Fault, Network, Plan};
-use crate::rig::{Profile, brisk, soon, token};
+use crate::rig::{Profile, brisk, soon, token, watched};
 
 const SEEDS: u64 = 1000;
 
@@ -69,12 +69,7 @@ async fn run(profile: Profile, seed: u64) -> usize {
     words.extend(["ask".into(), "last".into()]);
 
     let remote = profile.remote(network.address).limits(limits);
-    // The runner shows this only for a test that fails.
-    let remote = remote.on_link(move |event| {
-        if let LinkEvent::Lost { reason, .. } = event {
-            println!("seed {seed}: {reason}");
-        }
-    });
+    let (remote, mut events) = watched(remote);
     let transport = tapped(remote.connect().await.unwrap(), &at_client);
     let (connector, mut heard) = agent::connector();
     let agent = connector.connect(transport).await.unwrap();
@@ -95,6 +90,11 @@ async fn run(profile: Profile, seed: u64) -> usize {
     assert_eq!(handlers.load(Relaxed), 1);
     let struck = planned - network.plan.lock().unwrap().concat().len();
     agent.close().await;
+    // The link's task holds the last sender, so this waits for the connection to end.
+    drop(remote);
+    while let Some(event) = events.recv().await {
+        assert!(!matches!(event, LinkEvent::Lost { .. }), "{event:?}");
+    }
     listener.abort();
     struck
 }

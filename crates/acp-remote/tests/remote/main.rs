@@ -12,3 +12,4 @@ mod raw;
 mod resuming;
 mod rig;
 mod routes;
+mod sessions;
