@@ -88,7 +88,6 @@ impl Editor {
         command
             .env("OPENAI_API_KEY", KEY)
             .env("OPENAI_MODEL", "small");
-        command.env("NO_PROXY", "127.0.0.1");
         command
     }
 
@@ -146,6 +145,19 @@ impl Editor {
         self.output.lock().unwrap().clone()
     }
 
+    /// The titles of the notices so far, one to a line.
+    pub(crate) fn notices(&self) -> String {
+        let title = |notice: &Value| format!("{}\n", notice["title"].as_str().unwrap());
+        self.updates("notice").iter().map(title).collect()
+    }
+
+    pub(crate) fn stored_bytes(&self) -> u64 {
+        let files = std::fs::read_dir(self.folder.path().join("state")).unwrap();
+        files
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum()
+    }
+
     /// Forgets what was seen so far.
     pub(crate) fn clear(&self) {
         self.updates.lock().unwrap().clear();
@@ -168,4 +180,10 @@ impl Editor {
 
 pub(crate) async fn ask(session: &Session, prompt: &str) -> StopReason {
     session.prompt(prompt).await.unwrap().stop_reason
+}
+
+/// The message of the error in which the turn ends.
+pub(crate) async fn refusal(session: &Session, prompt: &str) -> String {
+    let error = session.prompt(prompt).await.unwrap_err();
+    error.remote().unwrap().message().to_owned()
 }

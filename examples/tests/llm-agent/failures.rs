@@ -3,8 +3,8 @@
 use acp_client::{ErrorCode, v1::*};
 use serde_json::json;
 
-use crate::editor::{Editor, User, ask};
-use crate::server::{KEY, Reply, delta};
+use crate::editor::{Editor, User, ask, refusal};
+use crate::server::{KEY, Reply, Server, delta, says};
 
 #[tokio::test]
 async fn a_rejected_key_asks_for_a_sign_in_with_guidance() {
@@ -92,4 +92,114 @@ async fn a_setting_that_cannot_work_is_named() {
         .new_session(NewSessionRequest::new(editor.project()))
         .await;
     assert!(opened.unwrap_err().to_string().contains("Set OPENAI_MODEL"));
+}
+
+#[tokio::test]
+async fn a_busy_endpoint_is_tried_again_whatever_its_body() {
+    let numeric = json!({"error": {"code": 429, "message": "Rate limited"}}).to_string();
+    let busy = || {
+        [
+            Reply::Status(429, numeric.clone()),
+            Reply::Status(503, "<html>".into()),
+            Reply::RetryAfter("0"),
+        ]
+    };
+    let replies = busy()
+        .into_iter()
+        .chain([says("At last")])
+        .chain(busy())
+        .chain([Reply::RetryAfter("0")]);
+    let editor = Editor::new(User::Allows, replies).await;
+    let session = editor.session().await;
+    ask(&session, "one").await;
+    assert_eq!(editor.texts("agent_message_chunk"), ["At last"]);
+    assert!(
+        editor
+            .notices()
+            .contains("429 Too Many Requests: Rate limited. Trying again in")
+    );
+    assert_eq!(
+        refusal(&session, "two").await,
+        "The endpoint answered 429 Too Many Requests: Slow down"
+    );
+    assert_eq!(editor.server.requests().len(), 8);
+}
+
+#[tokio::test]
+async fn a_long_wait_is_not_sat_through() {
+    let replies = [
+        Reply::RetryAfter("86400"),
+        Reply::RetryAfter("Fri, 01 Jan 2100 00:00:00 GMT"),
+    ];
+    let editor = Editor::new(User::Allows, replies).await;
+    let session = editor.session().await;
+    assert!(
+        refusal(&session, "one")
+            .await
+            .starts_with("Try again in 24 hours.")
+    );
+    assert!(refusal(&session, "two").await.starts_with("Try again in"));
+    assert_eq!(editor.server.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_403_gives_the_servers_reason_and_its_prompt_is_forgotten() {
+    let flagged = json!({"error": {"code": 403, "message": "Input was flagged"}});
+    let editor = Editor::new(User::Allows, [Reply::Status(403, flagged.to_string())]).await;
+    let session = editor.session().await;
+    assert_eq!(
+        refusal(&session, "bad").await,
+        "The endpoint answered 403 Forbidden: Input was flagged"
+    );
+    ask(&session, "good").await;
+    assert_eq!(editor.server.conversation(), ["good"]);
+}
+
+#[tokio::test]
+async fn only_the_start_of_an_errors_body_is_read() {
+    let editor = Editor::new(User::Allows, [Reply::EndlessError]).await;
+    assert_eq!(refusal(&editor.session().await, "hi").await.len(), 300);
+}
+
+#[tokio::test]
+async fn a_query_stays_behind_the_route_and_out_of_errors() {
+    let editor = Editor::new(User::Allows, []).await;
+    let url = format!("{}/v1?token=secret-in-url", editor.server.url);
+    ask(
+        &editor
+            .session_with(&[("OPENAI_BASE_URL", &url)], Vec::new())
+            .await,
+        "hi",
+    )
+    .await;
+    let target = editor.server.targets.lock().unwrap().pop().unwrap();
+    assert_eq!(target, "/v1/chat/completions?token=secret-in-url");
+
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!(
+        "http://{}/v1?token=secret-in-url",
+        socket.local_addr().unwrap()
+    );
+    refusal(
+        &editor
+            .session_with(&[("OPENAI_BASE_URL", &url)], Vec::new())
+            .await,
+        "hi",
+    )
+    .await;
+    assert!(editor.output().contains("Cannot reach") && !editor.output().contains("secret-in-url"));
+}
+
+#[tokio::test]
+async fn loopback_is_reached_without_the_proxy() {
+    let (editor, proxy) = (Editor::new(User::Allows, []).await, Server::start([]).await);
+    let socks = proxy.url.replace("http", "socks5h");
+    for proxy in [("HTTP_PROXY", &*proxy.url), ("ALL_PROXY", &*socks)] {
+        let env = [proxy, ("NO_PROXY", ""), ("no_proxy", "")];
+        let servers = vec![crate::mcp::http_server(&editor, "web")];
+        ask(&editor.session_with(&env, servers).await, "hi").await;
+        assert!(editor.server.offered_tools().contains(&"web__greet".into()));
+    }
+    assert!(proxy.targets.lock().unwrap().is_empty());
 }

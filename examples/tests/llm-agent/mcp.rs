@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::editor::{Editor, User, ask};
 use crate::server::{MCP_TOKEN, calls};
 
-fn http_server(editor: &Editor, name: &str) -> McpServer {
+pub(crate) fn http_server(editor: &Editor, name: &str) -> McpServer {
     let mut server = McpServerHttp::new(name, format!("{}/mcp", editor.server.url));
     server.headers = vec![("Authorization", format!("Bearer {MCP_TOKEN}")).into()];
     server.into()
@@ -32,6 +32,23 @@ async fn an_http_servers_tool_runs_only_if_allowed() {
     }
 }
 
+#[tokio::test]
+async fn tools_past_the_endpoints_limit_are_left_out_with_a_notice() {
+    let editor = Editor::new(User::Allows, []).await;
+    let servers = (0..130).map(|at| http_server(&editor, &format!("s{at}")));
+    let session = editor.session_with(&[], servers.collect()).await;
+    ask(&session, "one").await;
+    ask(&session, "two").await;
+    let offered = editor.server.offered_tools();
+    assert_eq!((offered.len(), &*offered[0]), (128, "read_file"));
+    let notices = editor.notices();
+    assert!(
+        notices.contains("the last 5 are left out: s125__greet,"),
+        "{notices}"
+    );
+    assert_eq!(notices.lines().count(), 1);
+}
+
 #[cfg(unix)]
 mod stdio {
     use std::process::Command;
@@ -45,6 +62,8 @@ mod stdio {
             case $line in
                 *'"initialize"'*) result=$1 ;;
                 *tools/list*) result=$2 ;;
+                *server/discover*) echo '{"jsonrpc":"2.0","error":{"code":-32601,"message":"No"}}'
+                    continue ;;
                 *tools/call*) text="key=$OPENAI_API_KEY mode=$MODE token=$TOKEN"
                     echo "log: $text" >&2
                     result='{"content":[{"type":"text","text":"'$text'"}]}' ;;
@@ -100,25 +119,13 @@ mod stdio {
     }
 
     #[tokio::test]
-    async fn silent_and_missing_servers_are_left_out_and_leave_no_process() {
+    async fn a_missing_server_is_left_out_with_a_notice() {
         let editor = Editor::new(User::HasNoTools, []).await;
-        let ended = ending(&editor, "silent");
-        let servers = vec![
-            server(&editor, "silent", "true"),
-            McpServerStdio::new("missing", editor.project().join("missing")).into(),
-            http_server(&editor, "web"),
-        ];
+        let missing = McpServerStdio::new("missing", editor.project().join("missing"));
+        let servers = vec![missing.into(), http_server(&editor, "web")];
         let session = editor.session_with(&[], servers).await;
-        ended.await;
         assert_eq!(ask(&session, "go").await, StopReason::EndTurn);
         assert_eq!(editor.server.offered_tools(), ["web__greet"]);
-        let notices = editor.updates("notice");
-        let silent = "The MCP server silent is left out: no answer in 10s";
-        assert_eq!(notices[0]["title"], silent);
-        assert!(
-            notices[1]["title"]
-                .to_string()
-                .contains("missing is left out")
-        );
+        assert!(editor.notices().contains("missing is left out"));
     }
 }

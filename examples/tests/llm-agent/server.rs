@@ -8,6 +8,8 @@ use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
+use crate::strict;
+
 pub(crate) const KEY: &str = "sk-test-0123456789";
 pub(crate) const MCP_TOKEN: &str = "mcp-token-0123456789";
 
@@ -17,6 +19,10 @@ pub(crate) enum Reply {
     /// Sends this text, if any, then nothing until the agent hangs up.
     Stall(Option<&'static str>),
     Status(u16, String),
+    /// A 429 with this `Retry-After`.
+    RetryAfter(&'static str),
+    /// An error whose body never ends.
+    EndlessError,
 }
 
 pub(crate) fn delta(delta: Value) -> Value {
@@ -53,6 +59,10 @@ pub(crate) struct Server {
     pub(crate) hung_up: Notify,
     replies: Mutex<VecDeque<Reply>>,
     requests: Mutex<Vec<Value>>,
+    /// The most bytes that the messages of a request may have.
+    pub(crate) context: Mutex<Option<usize>>,
+    /// The path and query of each request.
+    pub(crate) targets: Mutex<Vec<String>>,
 }
 
 impl Server {
@@ -98,16 +108,21 @@ impl Server {
         let mut body = vec![0; header("content-length: ").map_or(0, |n| n.parse().unwrap())];
         stream.read_exact(&mut body).await?;
         let body = serde_json::from_slice(&body).unwrap_or_default();
+        let target = head.split(' ').nth(1).unwrap_or_default();
+        self.targets.lock().unwrap().push(target.to_owned());
 
-        let reply = match (head.split(' ').nth(1), header("authorization: Bearer ")) {
+        let reply = match (target.split('?').next(), header("authorization: Bearer ")) {
             (Some("/mcp"), Some(MCP_TOKEN)) => mcp_reply(&body),
             (Some("/v1/models"), Some(KEY)) => {
                 let models = json!({"data": [{"id": "small"}, {"id": "large"}]});
                 Reply::Status(200, models.to_string())
             }
             (Some("/v1/chat/completions"), Some(KEY)) => {
+                let objection = strict::objection(&body, *self.context.lock().unwrap());
                 self.requests.lock().unwrap().push(body);
-                let next = self.replies.lock().unwrap().pop_front();
+                let refusal = objection
+                    .map(|it| Reply::Status(400, json!({"error": {"message": it}}).to_string()));
+                let next = refusal.or_else(|| self.replies.lock().unwrap().pop_front());
                 next.unwrap_or_else(|| says("Done."))
             }
             // llama.cpp's shape, whose `code` is a number where OpenAI's is a string.
@@ -130,8 +145,17 @@ impl Server {
             }
             Reply::Stall(Some(text)) => events(event(&delta(json!({"content": text})))),
             Reply::Stall(None) => String::new(),
+            Reply::RetryAfter(wait) => response(
+                429,
+                &format!("text/plain\r\nretry-after: {wait}"),
+                "Slow down",
+            ),
+            Reply::EndlessError => response(400, "text/plain", ""),
         };
         stream.write_all(text.as_bytes()).await?;
+        while let Reply::EndlessError = reply {
+            stream.write_all(&[b'x'; 1 << 16]).await?;
+        }
         if let Reply::Stall(_) = reply {
             self.stalled.notify_one();
             let _ = stream.read_to_end(&mut Vec::new()).await;
@@ -154,6 +178,7 @@ fn mcp_reply(request: &Value) -> Reply {
     let [initialized, tools] = mcp_results();
     let result = match request["method"].as_str() {
         Some("initialize") => initialized,
+        Some("server/discover") => return Reply::Status(400, "Send initialize first".into()),
         Some("tools/list") => tools,
         Some("tools/call") => {
             let text = format!("Hi {}, {MCP_TOKEN}", request["params"]["arguments"]["who"]);

@@ -98,6 +98,6 @@ async fn a_cancel_ends_the_http_request_before_and_during_the_answer() {
     assert_eq!(ask(&session, "three").await, StopReason::EndTurn);
     assert_eq!(
         editor.server.conversation(),
-        ["one", "two", "Half", "three"]
+        ["one", "(I was interrupted.)", "two", "Half", "three"]
     );
 }

@@ -96,7 +96,14 @@ async fn a_cancel_at_the_question_runs_nothing_and_leaves_no_call_unanswered() {
     let cancelled = "Cancelled by the user";
     assert_eq!(
         editor.server.conversation(),
-        ["go", "", cancelled, cancelled, "next"]
+        [
+            "go",
+            "",
+            cancelled,
+            cancelled,
+            "(I was interrupted.)",
+            "next"
+        ]
     );
 }
 
@@ -151,4 +158,40 @@ async fn a_key_in_a_file_is_hidden_and_never_overwritten() {
     assert_eq!(editor.server.conversation()[2], "KEY=[hidden]");
     assert!(!editor.traces().contains(KEY));
     assert!(fs::read_to_string(file).unwrap().contains(KEY));
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_read_is_not_replaced_as_if_it_were_new() {
+    let write = |path| calls("write_file", json!({"path": path, "content": "new"}));
+    let editor = Editor::new(User::Allows, [write("latin1.txt"), write("new.txt")]).await;
+    let file = editor.project().join("latin1.txt");
+    fs::write(&file, b"caf\xe9").unwrap();
+    ask(&editor.session().await, "go").await;
+    assert_eq!(fs::read(file).unwrap(), b"caf\xe9");
+    assert!(editor.server.conversation()[2].starts_with("The file cannot be read"));
+    assert_eq!(editor.questions().len(), 1);
+    assert_eq!(fs::read(editor.project().join("new.txt")).unwrap(), b"new");
+}
+
+#[tokio::test]
+async fn the_approved_line_is_the_terminals_whole_command() {
+    let editor = Editor::new(
+        User::Allows,
+        [calls("shell", json!({"command": "echo a b"}))],
+    )
+    .await;
+    ask(&editor.session().await, "go").await;
+    let output = editor.output();
+    let create = output
+        .split_once("terminal/create")
+        .unwrap()
+        .1
+        .split_once('}')
+        .unwrap()
+        .0;
+    assert!(
+        create.contains(r#""command":"echo a b""#) && !create.contains(r#""args":[""#),
+        "{create}"
+    );
+    assert_eq!(editor.server.conversation()[2].trim(), "Exit code 0\na b");
 }

@@ -7,9 +7,9 @@ const MIN_LENGTH: usize = 7;
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub(crate) fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn new(values: impl IntoIterator<Item = String>) -> Self {
         let values = values.into_iter().filter(|value| value.len() >= MIN_LENGTH);
-        Self(values.map(str::to_owned).collect())
+        Self(values.collect())
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {

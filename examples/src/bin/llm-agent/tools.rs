@@ -1,20 +1,28 @@
 //! The model's tools. They reach files and commands only through the client.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{path::Component, time::Duration};
 
-use acp_agent::{Error, ErrorKind, Result, SessionHandle, ToolHandle, Turn, unique_id, v1::*};
+use acp_agent::{
+    Error, ErrorCode, ErrorKind, Result, SessionHandle, ToolHandle, Turn, unique_id, v1::*,
+};
+use acp_mcp::McpServers;
 use serde_json::{Value, json};
 
-use crate::{mcp::McpTools, secrets::Secrets};
+use crate::{mcp, secrets::Secrets, warn};
 
 /// How long a command may run.
 const SHELL_TIMEOUT: Duration = Duration::from_secs(600);
 /// How many characters of a result the model gets.
 const MAX_RESULT: usize = 50_000;
+/// How many tools the model is offered. OpenAI refuses a request with more.
+const MAX_TOOLS: usize = 128;
 
 pub(crate) struct Tools {
-    mcp: McpTools,
+    mcp: McpServers,
     key: Secrets,
+    /// How many tools the user knows to be left out.
+    left_out: AtomicUsize,
 }
 
 impl Tools {
@@ -24,14 +32,15 @@ impl Tools {
         key: &Secrets,
     ) -> Self {
         Self {
-            mcp: McpTools::connect(session, servers).await,
+            mcp: mcp::connect(session, servers).await,
             key: key.clone(),
+            left_out: AtomicUsize::new(0),
         }
     }
 
     /// The tools that this client can carry out, and those of its MCP servers.
-    pub(crate) fn definitions(&self, session: &SessionHandle) -> Vec<Value> {
-        let client = session.client().capabilities();
+    pub(crate) async fn definitions(&self, turn: &Turn) -> Result<Vec<Value>> {
+        let client = turn.session().client().capabilities();
         let (string, integer) = (json!({"type": "string"}), json!({"type": "integer"}));
         let mut tools = Vec::new();
         let mut offer = |name: &str, description: &str, parameters: Value| {
@@ -53,11 +62,22 @@ impl Tools {
             let about = "Run a shell command line in the working folder.";
             offer("shell", about, schema(fields, &["command"]));
         }
-        for (name, tool) in self.mcp.iter() {
-            let about = tool.description.as_deref().unwrap_or_default();
-            offer(name, about, json!(*tool.input_schema));
+        for tool in self.mcp.tools() {
+            offer(tool.name(), tool.description(), mcp::parameters(&tool));
         }
-        tools
+        let excess = tools.split_off(tools.len().min(MAX_TOOLS));
+        if self.left_out.swap(excess.len(), Relaxed) < excess.len() {
+            let names = excess
+                .iter()
+                .take(20)
+                .filter_map(|it| it["function"]["name"].as_str());
+            let (count, names) = (excess.len(), Vec::from_iter(names).join(", "));
+            let text = format!(
+                "A model takes {MAX_TOOLS} tools, so the last {count} are left out: {names}"
+            );
+            warn(turn, &text).await?;
+        }
+        Ok(tools)
     }
 
     /// Runs one call and returns what to tell the model, which hears of failures and rejections
@@ -85,7 +105,7 @@ impl Tools {
                 write_file(turn, &mut tool, &input, &self.key).await
             }
             "shell" if client.terminal => shell(turn, &mut tool, &input).await,
-            _ => self.mcp.call(turn, &mut tool, name, input).await,
+            _ => mcp::call(&self.mcp, turn, &mut tool, name, input).await,
         };
         match result {
             Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
@@ -137,7 +157,20 @@ async fn write_file(
 ) -> Result<String> {
     let (path, content) = (required(input, "path")?, required(input, "content")?);
     let mut diff = Diff::new(path, content);
-    diff.old_text = turn.read_text_file(path).await.ok();
+    diff.old_text = match turn.read_text_file(path).await {
+        Ok(old) => Some(old),
+        Err(error) if says_missing(&error) => None,
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            let title = format!("Write {path}, replacing whatever it holds");
+            tool.update(|call| call.title(title)).await?;
+            None
+        }
+        Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+        // It would be shown as a new file, and the user would lose the old one unawares.
+        Err(error) => {
+            return Err(format!("The file cannot be read, so it is not replaced: {error}").into());
+        }
+    };
     // The diff would show the key, and the model, which never saw it, would overwrite it.
     if diff.old_text.as_ref().is_some_and(|old| key.appear_in(old)) {
         return Err("This file holds the API key, so the user must edit it".into());
@@ -148,15 +181,21 @@ async fn write_file(
     Ok(format!("Wrote {path}"))
 }
 
+/// Not every editor uses the protocol's code for a missing file.
+fn says_missing(error: &Error) -> bool {
+    error.remote().is_some_and(|remote| {
+        let text = json!(remote).to_string().to_lowercase();
+        let words = ["enoent", "no such file", "does not exist", "file not found"];
+        remote.code() == ErrorCode::RESOURCE_NOT_FOUND || words.iter().any(|it| text.contains(it))
+    })
+}
+
 async fn shell(turn: &Turn, tool: &mut ToolHandle, input: &Value) -> Result<String> {
     let line = required(input, "command")?;
     tool.ask().await?;
-    let (program, flag) = if cfg!(windows) {
-        ("cmd", "/C")
-    } else {
-        ("sh", "-c")
-    };
-    let terminal = turn.terminal(program, [flag, line]).await?;
+    // Not `sh -c LINE`: a client that joins arguments unquoted would run another command than
+    // the user approved. A whole line means the same in every client that runs it at all.
+    let terminal = turn.terminal(line, [""; 0]).await?;
     tool.add(&terminal).await?;
     let outcome = terminal.run(SHELL_TIMEOUT).await?;
     let ending = match outcome.exit_code {
