@@ -31,7 +31,7 @@ forgive! {
     AuthMethodTerminal => [From("name", "id"), Reshaped("args", words), Reshaped("env", pairs_as_map)];
     NewSessionRequest, LoadSessionRequest => [Assumed("mcpServers", "[]")];
     NewSessionResponse => [Whole(|id| text_under("sessionId", id)), From("sessionId", "id")];
-    ListSessionsResponse => [Whole(|list| list_under("sessions", list))];
+    ListSessionsResponse => [Whole(|list| list_under("sessions", list)), Derived("sessions", |rest| rest.is_empty().then(|| json!([])))];
     SessionInfo => [From("sessionId", "id")];
     McpServer => [List(servers_by_name), Untagged(tag_server)];
     McpServerStdio => [Reshaped("args", words), Assumed("args", "[]"), Assumed("env", "[]")];
@@ -41,6 +41,8 @@ forgive! {
 
     // Content.
     ContentBlock => [Whole(block), List(one), Untagged(tag_block)];
+    TextContent => [From("text", "content")];
+    PromptRequest => [From("prompt", "content")];
     ResourceLink => [From("name", "title"), From("name", "uri")];
     EmbeddedResource => [Flat("resource", "uri")];
     PromptResponse => [Whole(|why| text_under("stopReason", why)), Derived("stopReason", plain_end)];
@@ -49,10 +51,11 @@ forgive! {
     SessionNotification => [Derived("update", misnamed_update), Flat("update", "sessionUpdate")];
     SessionUpdate => [Untagged(|update| retag(update, "sessionUpdate", &["session_update", "type"]))];
     ContentChunk, Content => [From("content", "text")];
-    ToolCall => [From("toolCallId", "id"), From("title", "name"), From("title", "toolCallId")];
-    ToolCallUpdate => [From("toolCallId", "id")];
+    ToolCall => [Nested("toolCall"), From("toolCallId", "id"), From("title", "name"), From("title", "toolCallId")];
+    ToolCallUpdate => [Nested("toolCall"), From("toolCallId", "id")];
     ToolCallContent => [Whole(|text| text_under("content", text)), List(one), Untagged(tag_tool_content)];
     ToolCallLocation => [Whole(|path| text_under("path", path)), List(one)];
+    Plan => [Nested("plan")];
     PlanEntry => [
         Whole(|step| text_under("content", step)),
         Reshaped("content", text_of_block),
@@ -65,6 +68,7 @@ forgive! {
     AvailableCommand => [Whole(|name| text_under("name", name)), Assumed("description", r#""""#)];
     AvailableCommandInput => [Whole(|hint| text_under("hint", hint))];
     CurrentModeUpdate => [From("currentModeId", "modeId")];
+    SetSessionModeRequest => [From("modeId", "mode")];
     SessionMode => [From("name", "id")];
     Notice => [From("title", "message"), Assumed("severity", r#""info""#)];
 
@@ -89,6 +93,7 @@ forgive! {
     CreateTerminalRequest => [Reshaped("args", words)];
     CreateTerminalResponse => [Whole(|id| text_under("terminalId", id)), From("terminalId", "id")];
     TerminalOutputResponse => [
+        Derived("output", |rest| rest.is_empty().then(|| "".into())),
         Assumed("truncated", "false"),
         Flat("exitStatus", "exitCode"),
         Flat("exitStatus", "signal"),

@@ -128,6 +128,11 @@ impl Reading<'_, '_> {
                 }
             }
         }
+        if !self.unknown.is_empty()
+            && let Some(nested) = self.take_nested()
+        {
+            return self.read(&mut HeldEntries::new(nested));
+        }
         let mut snake_case = false;
         for (index, field) in fields.iter().enumerate() {
             if field.inline {
@@ -137,6 +142,18 @@ impl Reading<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// The object that holds the fields, if a required one is missing here.
+    fn take_nested(&mut self) -> Option<Map<String, Value>> {
+        let key = self.slips.iter().find_map(|slip| match slip {
+            Slip::Nested(key) => Some(*key),
+            _ => None,
+        })?;
+        let mut fields = self.fields.iter().enumerate();
+        fields.find(|(index, field)| field.required && !self.has(*index))?;
+        self.unknown.get(key)?.as_object()?;
+        self.unknown.remove(key)?.as_object_mut().map(mem::take)
     }
 
     fn has(&self, index: usize) -> bool {

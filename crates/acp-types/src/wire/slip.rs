@@ -27,6 +27,8 @@ pub(crate) enum Slip {
     Derived(&'static str, fn(&mut Map<String, Value>) -> Option<Value>),
     /// The fields of a key's object stand in the enclosing one. The second key shows that they do.
     Flat(&'static str, &'static str),
+    /// The object's own fields stand one level down, under this key.
+    Nested(&'static str),
 }
 
 impl Slip {

@@ -272,3 +272,23 @@ fn an_error_shows_its_reason_wherever_that_is() {
     let long = json!({"code": 1, "message": "No", "data": "é".repeat(5000)});
     assert!(shown(long).chars().count() < 1100);
 }
+
+#[test]
+fn a_payload_may_be_nested_or_renamed_and_an_empty_one_left_out() {
+    means::<SessionUpdate>(
+        json!({"sessionUpdate": "tool_call", "toolCall": {"toolCallId": "t", "title": "T"}}),
+        json!({"sessionUpdate": "tool_call", "toolCallId": "t", "title": "T"}),
+    );
+    means::<Plan>(
+        json!({"plan": {"entries": ["Go"]}}),
+        json!({"entries": ["Go"]}),
+    );
+    means::<PromptRequest>(
+        json!({"sessionId": "s", "content": [{"type": "text", "content": "hi"}]}),
+        json!({"sessionId": "s", "prompt": [text("hi")]}),
+    );
+    means::<ListSessionsResponse>(json!({}), json!({"sessions": []}));
+    means::<TerminalOutputResponse>(json!({}), json!({"output": "", "truncated": false}));
+    refused::<ListSessionsResponse>(json!({"items": []}));
+    refused::<TerminalOutputResponse>(json!({"stdout": "text"}));
+}
