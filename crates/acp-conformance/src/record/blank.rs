@@ -23,6 +23,7 @@ const STRUCTURE: &[&str] = &[
     "currentValue",
     "cursor",
     "cwd",
+    "fileType",
     "format",
     "group",
     "id",
@@ -34,6 +35,8 @@ const STRUCTURE: &[&str] = &[
     "mode",
     "name",
     "nextCursor",
+    "oldPath",
+    "operation",
     "outcome",
     "path",
     "priority",
@@ -44,6 +47,7 @@ const STRUCTURE: &[&str] = &[
     "state",
     "status",
     "stopReason",
+    "theme",
     "type",
     "updatedAt",
     "version",
@@ -51,8 +55,8 @@ const STRUCTURE: &[&str] = &[
 
 #[derive(Default)]
 pub(super) struct Blanker {
-    /// The texts of system prompts, numbered, so that a changed one can still be told.
-    system_prompts: HashMap<String, usize>,
+    /// The texts that a rule compares, numbered, so that a changed one can still be told.
+    numbered: HashMap<String, usize>,
 }
 
 impl Blanker {
@@ -80,9 +84,13 @@ impl Blanker {
         };
         match keys {
             _ if is_structure(method, keys) => Edit::Keep,
-            ["params", "systemPrompt", "content", "text"] => {
-                let next = self.system_prompts.len() + 1;
-                let number = self.system_prompts.entry(text.into_owned()).or_insert(next);
+            // A key that is empty or too long stays so.
+            ["params", "idempotencyKey"] if !(1..=255).contains(&text.chars().count()) => {
+                Edit::string(&"x".repeat(text.chars().count().min(256)))
+            }
+            ["params", "systemPrompt", "content", "text"] | ["params", "idempotencyKey"] => {
+                let next = self.numbered.len() + 1;
+                let number = self.numbered.entry(text.into_owned()).or_insert(next);
                 Edit::string(&format!("{REDACTED} {number}"))
             }
             // Bad base64 stays bad.

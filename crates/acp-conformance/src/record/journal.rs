@@ -156,7 +156,7 @@ impl Tape {
     }
 
     /// Keeps a last line without LF, unless it is a message that the end cut in two.
-    pub(super) fn end(mut self) {
+    pub(super) fn end(&mut self) {
         let torn = self.line.starts_with(b"{")
             && serde_json::from_slice::<IgnoredAny>(&self.line).is_err();
         if !self.line.is_empty() && !torn {

@@ -1,23 +1,23 @@
 //! `record`: stands between an editor and an agent and writes down what passes.
 //!
-//! The connection always comes first. Two threads copy bytes and do nothing that can wait or fail
-//! for another reason; a third one redacts and writes. Whatever goes wrong with the transcript
-//! ends the transcript and nothing else.
+//! The connection always comes first. The relay copies bytes and does nothing that can wait or fail
+//! for another reason; a thread redacts and writes. Whatever goes wrong with the transcript ends
+//! the transcript and nothing else.
 
 mod blank;
 mod file;
 mod journal;
-mod pump;
 mod redact;
 pub(crate) mod splice;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod system;
+mod tapes;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::{self, ExitCode, Stdio};
+use std::process::{self, ExitCode};
 
 use crate::{Error, Result};
 use journal::Journal;
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long)]
     blank: bool,
 
-    /// Keep MCP environment and header values and sign-in credentials
+    /// Keep the values of environment variables and headers, and sign-in credentials
     #[arg(long, conflicts_with = "blank")]
     keep_secrets: bool,
 
@@ -78,23 +78,14 @@ pub(crate) async fn run(Command::Record(args): Command) -> Result<ExitCode> {
     } else if args.child_of.is_some() {
         system::become_agent(args.agent(), args.child_of)
     } else {
-        stand_between(&args)
+        let journal = || Journal::start(args.out.clone(), Redactor::new(args.level()));
+        system::supervise(&args, journal).await
     };
     outcome.map_err(|error| {
         let program = &args.command[0];
         Error::start(format!(
             "cannot start {program:?}: {error}. Check the command after `--`"
         ))
-    })
-}
-
-fn stand_between(args: &Args) -> io::Result<ExitCode> {
-    let agent = system::tied_agent(args)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    system::supervise(agent, || {
-        Journal::start(args.out.clone(), Redactor::new(args.level()))
     })
 }
 

@@ -178,7 +178,9 @@ fn is_secret(method: &str, keys: &[&str]) -> bool {
         [.., "_meta", key] if TRACE_KEYS.contains(key) => false,
         ["params", "methodId"] => false,
         ["params" | "result", ..] | ["error", "data", ..] if signs_in => true,
+        ["params", rest @ ..] if method == "terminal/create" => is_variable(rest),
         _ => after("mcpServers")
+            .or(after("mcp_servers"))
             .or(after("authMethods"))
             .is_some_and(is_variable),
     }

@@ -1,22 +1,25 @@
 //! Passing signals, closed pipes and the exit status through on Unix.
 
-use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ChildStdout, Command, ExitCode, ExitStatus};
+use std::pin::Pin;
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::task::{Context, Poll};
 use std::thread;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{ioctl_fionread, retry_on_intr};
+use acp_peer::Transport;
+use rustix::io::ioctl_fionread;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use signal_hook::consts::signal::*;
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf, Take};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::oneshot;
 
+use super::Args;
 use super::journal::Journal;
-use super::{Args, pump};
-use crate::Side;
+use super::tapes::Connection;
 
 const FORWARDED: [i32; 8] = [
     SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH,
@@ -24,7 +27,7 @@ const FORWARDED: [i32; 8] = [
 
 /// The agent's command. KILL cannot be forwarded, so on Linux the agent starts as a second copy
 /// of this program, which asks to be killed with its parent and then becomes the agent.
-pub(super) fn tied_agent(args: &Args) -> Command {
+fn tied_agent(args: &Args) -> Command {
     match std::env::current_exe() {
         Ok(this) if cfg!(target_os = "linux") => {
             let mut command = Command::new(this);
@@ -54,35 +57,30 @@ pub(super) fn become_agent(mut agent: Command, parent: Option<u32>) -> io::Resul
     Err(agent.exec())
 }
 
-pub(super) fn supervise(
-    mut agent: Child,
+/// It blocks the program's main thread, while the relay runs on the runtime's others.
+pub(super) async fn supervise(
+    args: &Args,
     journal: impl FnOnce() -> Journal,
 ) -> io::Result<ExitCode> {
+    let mut agent = tied_agent(args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
     // Only now that the agent runs: it has inherited whichever signals the editor ignores.
     // Catching XFSZ turns a limit on file size into a failed write.
     let mut signals = Signals::new(FORWARDED.iter().chain(&[SIGCHLD, SIGXFSZ]))?;
     let journal = journal();
-    let (exited, running) = io::pipe()?;
-
-    let (to_agent, from_agent) = pump::pipes(&mut agent);
-    let (tape, input) = (journal.tape(Side::Client), Blocking::copy_of(io::stdin())?);
-    thread::spawn(move || {
-        pump::copy(input, to_agent, tape);
-        let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdin);
-    });
-    let (tape, output) = (journal.tape(Side::Agent), Blocking::copy_of(io::stdout())?);
-    let answers = thread::spawn(move || {
-        pump::copy(
-            UntilExit {
-                pipe: from_agent,
-                exited,
-                left: None,
-            },
-            output,
-            tape,
-        );
-        let _ = File::create("/dev/null").map(rustix::stdio::dup2_stdout);
-    });
+    let (running, exited) = oneshot::channel();
+    let pipes = agent.stdin.take().zip(agent.stdout.take());
+    let (stdin, stdout) = pipes.expect("the agent was spawned with both pipes");
+    let stdout = UntilExit {
+        pipe: ChildStdout::from_std(stdout)?.take(u64::MAX),
+        exited: Some(exited),
+    };
+    let connection = Connection::start(
+        Transport::io(stdout, ChildStdin::from_std(stdin)?),
+        &journal,
+    )?;
 
     // One thread both reaps and forwards, so a signal never goes to a recycled process id.
     let status = loop {
@@ -105,7 +103,7 @@ pub(super) fn supervise(
             let _ = emulate_default_handler(signal);
         }
     });
-    let _ = answers.join();
+    connection.finish().await;
     journal.finish();
     Ok(end_like(status))
 }
@@ -129,70 +127,24 @@ fn end_like(status: ExitStatus) -> ExitCode {
 /// The agent's output, up to the last byte that it wrote before it exited. Waiting for the end of
 /// the pipe would wait for any child of the agent that still holds it.
 struct UntilExit {
-    pipe: ChildStdout,
-    exited: PipeReader,
-    left: Option<usize>,
+    pipe: Take<ChildStdout>,
+    exited: Option<oneshot::Receiver<()>>,
 }
 
-impl Read for UntilExit {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.left.is_none() {
-            let mut ready = [
-                PollFd::new(&self.pipe, PollFlags::IN),
-                PollFd::new(&self.exited, PollFlags::IN),
-            ];
-            retry_on_intr(|| poll(&mut ready, None))?;
-            if !ready[1].revents().is_empty() {
-                self.left = Some(ioctl_fionread(&self.pipe)? as usize);
-            }
+impl AsyncRead for UntilExit {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self
+            .exited
+            .take_if(|exited| Pin::new(exited).poll(cx).is_ready())
+            .is_some()
+        {
+            let left = ioctl_fionread(self.pipe.get_ref())?;
+            self.pipe.set_limit(left);
         }
-        let Some(left) = &mut self.left else {
-            return self.pipe.read(buffer);
-        };
-        let count = (&mut self.pipe).take(*left as u64).read(buffer)?;
-        *left -= count;
-        Ok(count)
-    }
-}
-
-/// An unbuffered standard stream that waits even if the editor left it in non-blocking mode.
-struct Blocking(File);
-
-impl Blocking {
-    fn copy_of(stream: impl AsFd) -> io::Result<Self> {
-        Ok(Self(stream.as_fd().try_clone_to_owned()?.into()))
-    }
-
-    fn when_ready(
-        &self,
-        ready: PollFlags,
-        mut transfer: impl FnMut(BorrowedFd<'_>) -> rustix::io::Result<usize>,
-    ) -> io::Result<usize> {
-        loop {
-            match transfer(self.0.as_fd()) {
-                Err(rustix::io::Errno::AGAIN) => {
-                    retry_on_intr(|| poll(&mut [PollFd::new(&self.0, ready)], None))?;
-                }
-                result => return Ok(result?),
-            }
-        }
-    }
-}
-
-impl Read for Blocking {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when_ready(PollFlags::IN, |stream| {
-            rustix::io::read(stream, &mut *buffer)
-        })
-    }
-}
-
-impl Write for Blocking {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.when_ready(PollFlags::OUT, |stream| rustix::io::write(stream, bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        Pin::new(&mut self.pipe).poll_read(cx, buffer)
     }
 }

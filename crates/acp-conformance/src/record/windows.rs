@@ -1,37 +1,35 @@
-//! Passing the exit status through on Windows, where a console event reaches the agent by itself.
+//! Passing the exit status through on Windows, where a job object ties the agent to the recorder.
 
-use std::io;
-use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::thread;
+use std::io::{self, Write};
+use std::process::{Command, ExitCode};
 
+use acp_peer::Transport;
+use acp_process::{Process, ProcessOptions};
+
+use super::Args;
 use super::journal::Journal;
-use super::{Args, pump};
-use crate::Side;
-
-pub(super) fn tied_agent(args: &Args) -> Command {
-    args.agent()
-}
+use super::tapes::Connection;
 
 /// Runs the agent on this process's own streams.
 pub(super) fn become_agent(mut agent: Command, _parent: Option<u32>) -> io::Result<ExitCode> {
-    end_like(agent.status()?)
+    end_with(acp_process::resolve(&mut agent)?.status()?.code())
 }
 
-pub(super) fn supervise(
-    mut agent: Child,
+pub(super) async fn supervise(
+    args: &Args,
     journal: impl FnOnce() -> Journal,
 ) -> io::Result<ExitCode> {
+    let options = ProcessOptions::new().on_stderr(|line| drop(writeln!(io::stderr(), "{line}")));
+    let (agent, stdin, stdout) = Process::spawn(&mut args.agent(), options)?;
     let journal = journal();
-    let (to_agent, from_agent) = pump::pipes(&mut agent);
-    let tape = journal.tape(Side::Client);
-    thread::spawn(move || pump::copy(io::stdin(), to_agent, tape));
-    pump::copy(from_agent, io::stdout(), journal.tape(Side::Agent));
-    let status = agent.wait()?;
+    let connection = Connection::start(Transport::io(stdout, stdin), &journal)?;
+    let exit = agent.wait().await;
+    connection.finish().await;
     journal.finish();
-    end_like(status)
+    end_with(exit.code())
 }
 
 /// `ExitCode` holds one byte, and a Windows status has four.
-fn end_like(status: ExitStatus) -> ! {
-    std::process::exit(status.code().unwrap_or(1))
+fn end_with(code: Option<i32>) -> ! {
+    std::process::exit(code.unwrap_or(1))
 }

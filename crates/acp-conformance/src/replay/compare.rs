@@ -24,8 +24,9 @@ pub(super) fn difference(
 ) -> Option<String> {
     let decisive: &[&str] = match method {
         "initialize" => &["/params/protocolVersion"],
-        "authenticate" => &["/params/methodId"],
+        "authenticate" | "auth/login" => &["/params/methodId"],
         "session/prompt" => &["/params/prompt"],
+        "session/resume" => &["/params/replayFrom"],
         "session/list" => &["/params/cursor"],
         "session/set_mode" => &["/params/modeId"],
         "session/set_config_option" => &["/params/configId", "/params/value"],

@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::record::splice::{self, Edit, splice};
+use crate::transcript::REDACTED;
 
 /// Keys whose values the client chooses, or may choose.
 const NAMED_BY_CLIENT: [&str; 2] = ["sessionId", "terminalId"];
@@ -70,6 +71,11 @@ impl Mapping {
                 .get(value.get())
                 .cloned()
                 .map_or(Edit::Keep, Edit::Replace),
+            (["params", "env"] | ["result", "authMethods", "env"], _)
+                if value.get().contains(REDACTED) =>
+            {
+                without_redacted(value)
+            }
             // What the agent said stays word for word, so that a test can assert on it anywhere.
             (["params", "update", "content", "text"], _) => Edit::Keep,
             ([.., key], Some(name)) if key.ends_with("Id") => match self.names.get(&name) {
@@ -121,4 +127,17 @@ impl Mapping {
         }
         Cow::Owned(moved + &text[copied..])
     }
+}
+
+/// Leaves out the variables whose values were not recorded. The client's own then apply, where
+/// `PATH=[redacted]` would break the command.
+fn without_redacted(env: &RawValue) -> Edit {
+    let is_whole = |variable: &Value| !variable.to_string().contains(REDACTED);
+    let mut env: Value = serde_json::from_str(env.get()).unwrap_or_default();
+    match &mut env {
+        Value::Array(variables) => variables.retain(is_whole),
+        Value::Object(variables) => variables.retain(|_, value| is_whole(value)),
+        _ => return Edit::Keep,
+    }
+    Edit::Replace(env.to_string())
 }

@@ -44,6 +44,7 @@ pub(super) struct Player {
     /// The line of the recording that was played last.
     position: u64,
     last_line: u64,
+    is_v2: bool,
     strict: bool,
     stopped: bool,
 }
@@ -68,6 +69,7 @@ impl Player {
             },
             position: 1,
             last_line: script.last_line,
+            is_v2: script.is_v2,
             strict,
             stopped: false,
         }
@@ -213,9 +215,10 @@ impl Player {
 
     /// A turn that the recording does not cancel ends here, as it would with a real agent.
     fn cancel(&mut self, target: &Value) {
+        let is_v2 = self.is_v2;
         let hit = self.playing.values_mut().find(|playing| {
             let (call, by_session) = (&playing.call, target.get("sessionId"));
-            playing.unanswered.is_some()
+            (playing.unanswered.is_some() || is_v2 && by_session.is_some())
                 && by_session.map_or(call["id"] == target["requestId"], |session| {
                     method(call) == "session/prompt" && call["params"]["sessionId"] == *session
                 })
@@ -232,8 +235,24 @@ impl Player {
         }
         let is_turn = method(&playing.call) == "session/prompt";
         let line = playing.steps.front().map_or(self.position, Step::line);
-        playing.steps.clear();
+        let waited_for = mem::take(&mut playing.steps).pop_front();
         match playing.unanswered.take() {
+            unanswered if is_turn && is_v2 => {
+                if let Some(id) = unanswered {
+                    self.refuse(&id, -32800, "the client cancelled the turn");
+                }
+                if let Some(Step::Answer(_, answer)) = waited_for {
+                    self.notify(
+                        "$/cancel_request",
+                        json!({"requestId": answer.message["id"]}),
+                    );
+                }
+                let idle = json!({"sessionUpdate": "state_update", "state": "idle", "stopReason": "cancelled"});
+                self.notify(
+                    "session/update",
+                    json!({"sessionId": target["sessionId"], "update": idle}),
+                );
+            }
             Some(id) if is_turn => self.respond(&id, "result", json!({"stopReason": "cancelled"})),
             Some(id) => self.refuse(&id, -32800, "the client cancelled the request"),
             None => {}
@@ -330,6 +349,11 @@ impl Player {
             "error",
             json!({"code": code, "message": format!("Replay: {why}")}),
         );
+    }
+
+    fn notify(&mut self, method: &str, params: Value) {
+        let note = json!({"jsonrpc": "2.0", "method": method, "params": params});
+        self.output.lines.push(note.to_string().into_bytes());
     }
 
     fn respond(&mut self, id: &str, key: &str, value: Value) {

@@ -47,6 +47,9 @@ pub(super) struct Script {
     pub(super) prelude: Vec<Vec<u8>>,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) last_line: u64,
+    /// The connection agreed on version 2, where a prompt is answered as soon as it is taken, and
+    /// its turn lasts until the session is idle.
+    pub(super) is_v2: bool,
 }
 
 /// Where each kind of line belongs, as indices of exchanges.
@@ -128,7 +131,8 @@ impl Script {
             owners.calls.insert(id.to_string(), index);
             owners.latest = Some(index);
         }
-        if let (Some(session), "session/prompt" | "session/load") = (session, method) {
+        let replays = method == "session/load" || self.is_v2 && method == "session/resume";
+        if let Some(session) = session.filter(|_| replays || method == "session/prompt") {
             owners.turns.insert(session.into(), index);
         }
         self.exchanges.push(Exchange {
@@ -148,9 +152,14 @@ impl Script {
                 return;
             };
             let exchange = &mut self.exchanges[owner];
+            let called = &exchange.call.message["method"];
+            if called == "initialize" {
+                self.is_v2 = message["result"]["protocolVersion"] == 2;
+            }
+            let goes_on = self.is_v2 && called == "session/prompt" && message["error"].is_null();
             let asked = exchange.call.message["params"]["sessionId"].as_str();
             if let Some(session) = asked.or(message["result"]["sessionId"].as_str()) {
-                if owners.turns.get(session) == Some(&owner) {
+                if owners.turns.get(session) == Some(&owner) && !goes_on {
                     owners.turns.remove(session);
                 }
                 owners.sessions.insert(session.into(), owner);
@@ -176,9 +185,23 @@ impl Script {
         if let (Some(root), Some(child)) = (root, update["sessionId"].as_str()) {
             owners.roots.insert(child.into(), root);
         }
-        let Some(owner) = of_session.or(owners.latest) else {
+        // A client need not answer a question that was withdrawn, nor answer it alike.
+        let withdrawn = (self.is_v2 && method == Some("$/cancel_request")).then(|| {
+            owners
+                .questions
+                .remove(&message["params"]["requestId"].to_string())
+        });
+        let asker = withdrawn.flatten().map(|(owner, _)| owner);
+        let Some(owner) = asker.or(of_session).or(owners.latest) else {
             return self.prelude.push(bytes);
         };
+        if let Some(session) = session.filter(|_| self.is_v2 && is_idle(update)) {
+            // The idle of an earlier turn may come while this prompt is still held.
+            let is_taken = !owners.calls.values().any(|call| *call == owner);
+            if is_taken && owners.turns.get(session) == Some(&owner) {
+                owners.turns.remove(session);
+            }
+        }
         if let (Some(id), Some(method)) = (id, method) {
             owners.questions.insert(id, (owner, method.into()));
         }
@@ -186,4 +209,8 @@ impl Script {
             .steps
             .push_back(Step::Send(line, bytes));
     }
+}
+
+fn is_idle(update: &Value) -> bool {
+    update["sessionUpdate"] == "state_update" && update["state"] == "idle"
 }

@@ -217,3 +217,81 @@ fn a_file_that_is_no_transcript_is_refused() {
         assert!(status == Some(2) && message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn a_variable_that_was_not_recorded_is_not_sent() {
+    let env = r#""env":[{"name":"PATH","value":"[redacted]"},{"name":"CI","value":"1"}],"command""#;
+    let mut replay = Replay::prompted(&RECORDING.replace(r#""command""#, env), &[], "hi");
+    replay.next();
+    assert_eq!(
+        replay.next()["params"]["env"],
+        json!([{"name": "CI", "value": "1"}])
+    );
+}
+
+/// A version 2 turn that asks a question, with what the client did next and all that followed.
+fn version_2(rest: &[(&str, Value)]) -> String {
+    let asked = [
+        ("agent", json!({"id": 2, "result": {"messageId": "m"}})),
+        (
+            "agent",
+            json!({"id": 7, "method": "session/request_permission", "params": {"sessionId": "s"}}),
+        ),
+    ];
+    let entry = |(from, message): &(&str, Value)| {
+        format!("{}\n", json!({"from": from, "message": message}))
+    };
+    first_lines(5).replace(
+        r#""protocolVersion":1}}}
+{"from":"client","message":{"jsonrpc":"2.0","id":1"#,
+        r#""protocolVersion":2}}}
+{"from":"client","message":{"jsonrpc":"2.0","id":1"#,
+    ) + &asked.iter().chain(rest).map(entry).collect::<String>()
+}
+
+#[test]
+fn a_version_2_turn_outlasts_its_response_and_a_cancel_ends_it_in_idle() {
+    let cancel = json!({"method": "session/cancel", "params": {"sessionId": "s"}});
+    let idle = |reason| {
+        let update =
+            json!({"sessionUpdate": "state_update", "state": "idle", "stopReason": reason});
+        (
+            "agent",
+            json!({"method": "session/update", "params": {"sessionId": "s", "update": update}}),
+        )
+    };
+    let answer = |outcome| {
+        (
+            "client",
+            json!({"id": 7, "result": {"outcome": {"outcome": outcome}}}),
+        )
+    };
+    let withdrawal = (
+        "agent",
+        json!({"method": "$/cancel_request", "params": {"requestId": 7}}),
+    );
+    for (recording, status) in [
+        (
+            version_2(&[
+                ("client", cancel.clone()),
+                withdrawal,
+                answer("cancelled"),
+                idle("cancelled"),
+            ]),
+            0,
+        ),
+        (version_2(&[answer("selected"), idle("end_turn")]), 1),
+    ] {
+        let mut replay = Replay::prompted(&recording, &[], "hi");
+        assert_eq!(replay.next()["result"]["messageId"], "m");
+        assert_eq!(replay.next()["id"], 7);
+        replay.send(cancel.clone());
+        assert_eq!(replay.next()["params"]["requestId"], 7);
+        assert_eq!(replay.next()["params"]["update"]["stopReason"], "cancelled");
+        assert_eq!(replay.end().0, Some(status));
+    }
+
+    let recording = version_2(&[("client", cancel), idle("cancelled")]);
+    let replay = Replay::prompted(&recording, &[], "hi");
+    assert!(replay.end().1.contains("left without cancelling"));
+}

@@ -169,3 +169,35 @@ fn a_blanked_transcript_has_no_content_and_is_judged_the_same() {
     assert!(broken(&blanked).contains(&"shape.absolute-paths"));
     assert_eq!(broken(&blanked), broken(&whole));
 }
+
+#[test]
+fn a_terminals_variables_and_a_version_2_sign_in_are_left_out() {
+    let run = |id, env| {
+        call(
+            id,
+            "terminal/create",
+            json!({"sessionId": "s", "command": "gh", "env": env}),
+        )
+    };
+    let exchanges = [(
+        call(0, "auth/login", json!({"methodId": "key", "key": "SECRET"})),
+        vec![
+            run(1, json!([{"name": "TOKEN", "value": "SECRET-1234"}])),
+            run(2, json!({"TOKEN": "SECRET"})),
+            update(
+                json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Using SECRET-1234"}}),
+            ),
+        ],
+    )];
+    let text = transcript(&[], &exchanges);
+    assert!(
+        !text.contains("SECRET") && text.contains("TOKEN") && text.contains("gh"),
+        "{text}"
+    );
+    assert_eq!(
+        transcript(&["--keep-secrets"], &exchanges)
+            .matches("SECRET")
+            .count(),
+        4
+    );
+}
