@@ -1,5 +1,6 @@
 //! The example agents, as processes.
 
+mod guard_proxy;
 mod wrapped_runtime;
 
 use std::process::Command;
