@@ -1,7 +1,8 @@
-"""The scenario's agent on the official Python SDK: `agent.py STATE_DIR`."""
+"""The scenario's agent on the official Python SDK: `agent.py STATE_DIR [--listen]`."""
 
 import asyncio
 import json
+import socket
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -170,6 +171,25 @@ class Agent:
             session.cancelled.set()
 
 
-if __name__ == "__main__":
+def make_agent() -> acp.Agent:
     # The SDK's type lists every method, though it serves an agent that has only some.
-    asyncio.run(acp.run_agent(cast(acp.Agent, Agent(Path(sys.argv[1])))))
+    return cast(acp.Agent, Agent(Path(sys.argv[1])))
+
+
+def listen() -> None:
+    # Imported here, since they double the time that the stdio agent takes to start.
+    import uvicorn
+    from acp.http.asgi import create_asgi_app
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}/acp", flush=True)
+    app = create_asgi_app(lambda _: make_agent())
+    config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    if sys.argv[2:] == ["--listen"]:
+        listen()
+    else:
+        asyncio.run(acp.run_agent(make_agent()))

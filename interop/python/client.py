@@ -119,9 +119,23 @@ class Client:
 async def main(steps: list[str], command: list[str]) -> None:
     client = Client()
     # The SDK's type lists every method, though it serves a client that has only some.
-    async with acp.spawn_agent_process(
-        cast(acp.Client, client), *command, env=os.environ, transport_kwargs={"stderr": None}
-    ):
+    served = cast(acp.Client, client)
+    if not command[0].startswith(("ws://", "http://")):
+        async with acp.spawn_agent_process(
+            served, *command, env=os.environ, transport_kwargs={"stderr": None}
+        ):
+            return await client.follow(steps)
+
+    # Imported here, since they double the time that the stdio client takes to start.
+    from acp.http.client import create_http_stream
+    from acp.ws.client import create_websocket_stream
+
+    headers = {"Authorization": f"Bearer {os.environ['ACP_TOKEN']}"}
+    if command[0].startswith("ws://"):
+        transport = await create_websocket_stream(command[0], headers=headers)
+    else:
+        transport = create_http_stream(command[0], headers=headers)
+    async with acp.connect_to_agent(served, transport):
         await client.follow(steps)
 
 

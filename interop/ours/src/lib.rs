@@ -36,6 +36,7 @@ async fn answer(turn: &Turn, text: &str) -> Result<()> {
             }
             Ok(())
         }
+        ["/pid"] => turn.say(format!("pid {}", std::process::id())).await,
         ["/wait"] => {
             turn.say("waiting").await?;
             turn.cancelled().await;

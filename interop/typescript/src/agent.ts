@@ -1,11 +1,19 @@
-// The scenario's agent on the official TypeScript SDK: `agent.js STATE_DIR`.
+// The scenario's agent on the official TypeScript SDK: `agent.js STATE_DIR [--listen]`.
 
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { Readable, Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
+import {
+  createNodeHttpHandler,
+  createNodeWebSocketUpgradeHandler,
+} from "@agentclientprotocol/sdk/experimental/node";
+import { AcpServer } from "@agentclientprotocol/sdk/experimental/server";
+import { WebSocketServer } from "ws";
 
 const state = process.argv[2] ?? usage();
 const sessions = new Map<string, Session>();
@@ -102,11 +110,11 @@ class Session {
 }
 
 function usage(): never {
-  throw new Error("usage: agent.js STATE_DIR");
+  throw new Error("usage: agent.js STATE_DIR [--listen]");
 }
 
 mkdirSync(state, { recursive: true });
-acp
+const agent = acp
   .agent()
   .onRequest(acp.methods.agent.initialize, ({ params }) => {
     const files = params.clientCapabilities?.fs;
@@ -141,5 +149,15 @@ acp
   })
   .onNotification(acp.methods.agent.session.cancel, ({ params }) => {
     sessions.get(params.sessionId)?.turn.abort();
-  })
-  .connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));
+  });
+
+if (process.argv[3] === "--listen") {
+  const server = new AcpServer({ agent });
+  const sockets = new WebSocketServer({ noServer: true });
+  const http = createServer(createNodeHttpHandler(server));
+  http.on("upgrade", createNodeWebSocketUpgradeHandler(server, sockets));
+  await once(http.listen(0, "127.0.0.1"), "listening");
+  console.log(`http://127.0.0.1:${(http.address() as AddressInfo).port}/acp`);
+} else {
+  agent.connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));
+}

@@ -5,6 +5,9 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { Readable, Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
+import { createHttpStream } from "@agentclientprotocol/sdk/experimental/http-client";
+import { createWebSocketStream } from "@agentclientprotocol/sdk/experimental/ws-client";
+import { WebSocket } from "ws";
 
 const SESSION_FILE = "session-id";
 
@@ -101,11 +104,22 @@ async function follow(steps: string[], agent: acp.ClientContext): Promise<void> 
   }
 }
 
+/** The stream to a URL or a command, and what is left to do once the SDK has closed it. */
+function open(target: string, args: string[]): [acp.Stream, () => void] {
+  const headers = { Authorization: `Bearer ${process.env.ACP_TOKEN}` };
+  if (target.startsWith("ws://")) {
+    return [createWebSocketStream(target, { headers, WebSocket }), () => {}];
+  }
+  if (target.startsWith("http://")) return [createHttpStream(target, { headers }), () => {}];
+  const child = spawn(target, args, { stdio: ["pipe", "pipe", "inherit"] });
+  const stream = acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout));
+  return [stream, () => child.stdin.end()];
+}
+
 const divide = process.argv.indexOf("--");
 const [command, ...args] = process.argv.slice(divide + 1);
 if (divide < 0 || !command) throw new Error("usage: client.js STEP... -- AGENT...");
-const child = spawn(command, args, { stdio: ["pipe", "pipe", "inherit"] });
-const stream = acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout));
+const [stream, hangUp] = open(command, args);
 
 await acp
   .client()
@@ -116,4 +130,4 @@ await acp
     writeFileSync(params.path, params.content);
   })
   .connectWith(stream, (agent) => follow(process.argv.slice(2, divide), agent))
-  .finally(() => child.stdin.end());
+  .finally(hangUp);

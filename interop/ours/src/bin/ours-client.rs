@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use acp_client::v1::{self, PermissionOptionKind, SessionUpdate};
 use acp_client::{AgentConnection, Client, Connector, Context, LocalFiles, RpcError, async_trait};
+use acp_remote::{Remote, Token};
 use serde_json::json;
 
 type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
@@ -18,6 +19,8 @@ struct Screen {
     session: Mutex<Option<v1::SessionId>>,
     /// The first word of the step that is running.
     verb: Mutex<String>,
+    /// Set by the step `lose`, after which the library replays the session by itself.
+    has_lost: Mutex<bool>,
     titles: Mutex<HashMap<v1::ToolCallId, String>>,
 }
 
@@ -37,6 +40,9 @@ impl Client for Screen {
     async fn session_update(&self, cx: Context, note: v1::SessionNotification) {
         if *self.session.lock().unwrap() != Some(note.session_id) {
             println!("another session");
+        }
+        if cx.is_replay() && *self.has_lost.lock().unwrap() {
+            return;
         }
         if cx.is_replay() != self.is_running("load") {
             println!("replay and live updates are confused");
@@ -129,6 +135,13 @@ async fn follow(steps: &[String], screen: &Screen, agent: &AgentConnection) -> R
                     },
                 }
             }
+            "lose" => {
+                let session = session.as_ref().ok_or("start with new or load")?;
+                *screen.has_lost.lock().unwrap() = true;
+                if session.prompt(prompt).await.is_err() {
+                    println!("lost");
+                }
+            }
             _ => {
                 let session = session.as_ref().ok_or("start with new or load")?;
                 let response = session.prompt(prompt).await?;
@@ -143,16 +156,26 @@ async fn follow(steps: &[String], screen: &Screen, agent: &AgentConnection) -> R
 async fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let steps: Vec<_> = arguments.by_ref().take_while(|it| it != "--").collect();
-    let program = arguments.next();
-    let mut command = Command::new(program.ok_or("usage: ours-client STEP... -- AGENT...")?);
-    command.args(arguments);
+    let target = arguments
+        .next()
+        .ok_or("usage: ours-client STEP... -- AGENT...")?;
 
     let screen = Arc::new(Screen::default());
     let info = v1::Implementation::new("ours-client", "1.0.0");
     let connector = Connector::new(info, screen.clone())
         .file_system(LocalFiles::new())
         .on_stderr(|line| eprintln!("{line}"));
-    let agent = connector.spawn(command).await?;
+    let agent = if target.contains("://") {
+        let remote = Remote::new(&target)?.token(Token::from_env()?.ok_or("set ACP_TOKEN")?);
+        #[cfg(feature = "failover")]
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+        let remote = remote.tls_with_system_roots(rustls::crypto::ring::default_provider())?;
+        connector.connect_with(move || remote.connect()).await?
+    } else {
+        let mut command = Command::new(target);
+        command.args(arguments);
+        connector.spawn(command).await?
+    };
     let followed = follow(&steps, &screen, &agent).await;
     agent.close().await;
     followed

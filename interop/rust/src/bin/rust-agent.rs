@@ -1,16 +1,17 @@
-//! The scenario's agent on the official Rust SDK: `rust-agent STATE_DIR`.
+//! The scenario's agent on the official Rust SDK: `rust-agent STATE_DIR [--listen]`.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{
-    Agent, Client, Error, ErrorCode, Result, Stdio, on_receive_notification, on_receive_request,
+    Agent, Client, ConnectTo, Error, ErrorCode, Result, Stdio, on_receive_notification,
+    on_receive_request,
 };
 use serde_json::json;
 use tokio::sync::watch;
@@ -123,34 +124,66 @@ fn unknown(id: &SessionId) -> Error {
     Error::new(ErrorCode::RESOURCE_NOT_FOUND, "Session not found").data(json!({ "sessionId": id }))
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let state = std::env::args().nth(1);
-    let state = PathBuf::from(state.ok_or("usage: rust-agent STATE_DIR")?);
-    fs::create_dir_all(&state)?;
-    let has_files = Mutex::new(false);
-    let sessions = Mutex::new(HashMap::new());
-    let find = |id: &SessionId| -> Option<Session> { sessions.lock().unwrap().get(id).cloned() };
-    let open = |id: Uuid, cwd, client| {
+/// What one connection knows.
+#[derive(Default)]
+struct Connection {
+    state: PathBuf,
+    has_files: Mutex<bool>,
+    sessions: Mutex<HashMap<SessionId, Session>>,
+}
+
+impl Connection {
+    fn find(&self, id: &SessionId) -> Option<Session> {
+        self.sessions.lock().unwrap().get(id).cloned()
+    }
+
+    fn open(&self, id: Uuid, cwd: PathBuf, client: ConnectionTo<Client>) -> Session {
         let session = Session {
             id: SessionId::new(id.to_string()),
             cwd,
-            history: state.join(id.to_string()),
-            has_files: *has_files.lock().unwrap(),
+            history: self.state.join(id.to_string()),
+            has_files: *self.has_files.lock().unwrap(),
             cancelled: watch::Sender::new(false),
             client,
         };
-        let mut sessions = sessions.lock().unwrap();
+        let mut sessions = self.sessions.lock().unwrap();
         sessions.insert(session.id.clone(), session.clone());
         session
-    };
+    }
+}
 
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let state = std::env::args().nth(1);
+    let state = PathBuf::from(state.ok_or("usage: rust-agent STATE_DIR [--listen]")?);
+    fs::create_dir_all(&state)?;
+    #[cfg(feature = "remote")]
+    if std::env::args()
+        .nth(2)
+        .is_some_and(|flag| flag == "--listen")
+    {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        println!("http://{}/acp", listener.local_addr()?);
+        let server = agent_client_protocol_http::AcpHttpServer::new(move || agent(state.clone()));
+        return Ok(axum::serve(listener, server.into_router()).await?);
+    }
+    Ok(agent(state).connect_to(Stdio::new()).await?)
+}
+
+fn agent(state: PathBuf) -> impl ConnectTo<Client> {
+    let connection = Arc::new(Connection {
+        state,
+        ..Connection::default()
+    });
+    let [initializing, opening, loading, prompting, cancelling] =
+        [(); 5].map(|()| connection.clone());
     Agent
         .v1()
         .on_receive_request(
-            async |request: InitializeRequest, responder, _| {
+            async move |request: InitializeRequest, responder, _| {
                 let files = request.client_capabilities.fs;
-                *has_files.lock().unwrap() = files.read_text_file && files.write_text_file;
+                *initializing.has_files.lock().unwrap() =
+                    files.read_text_file && files.write_text_file;
                 let response = InitializeResponse::new(ProtocolVersion::V1)
                     .agent_info(Implementation::new("rust-agent", "1.0.0"))
                     .agent_capabilities(AgentCapabilities::new().load_session(true));
@@ -159,22 +192,25 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: NewSessionRequest, responder, client| {
-                let session = open(Uuid::new_v4(), request.cwd, client);
+            async move |request: NewSessionRequest, responder, client| {
+                let session = opening.open(Uuid::new_v4(), request.cwd, client);
                 File::create(&session.history).map_err(Error::into_internal_error)?;
                 responder.respond(NewSessionResponse::new(session.id))
             },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: LoadSessionRequest, responder, client| {
+            async move |request: LoadSessionRequest, responder, client| {
                 let stored = request.session_id.0.parse().ok().and_then(|id: Uuid| {
-                    Some((id, fs::read_to_string(state.join(id.to_string())).ok()?))
+                    Some((
+                        id,
+                        fs::read_to_string(loading.state.join(id.to_string())).ok()?,
+                    ))
                 });
                 let Some((id, history)) = stored else {
                     return responder.respond_with_error(unknown(&request.session_id));
                 };
-                let session = open(id, request.cwd, client);
+                let session = loading.open(id, request.cwd, client);
                 for line in history.lines() {
                     session.show(serde_json::from_str(line)?)?;
                 }
@@ -183,8 +219,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: PromptRequest, responder, client: ConnectionTo<Client>| {
-                let Some(session) = find(&request.session_id) else {
+            async move |request: PromptRequest, responder, client: ConnectionTo<Client>| {
+                let Some(session) = prompting.find(&request.session_id) else {
                     return responder.respond_with_error(unknown(&request.session_id));
                 };
                 let texts = request.prompt.into_iter().filter_map(|block| match block {
@@ -207,15 +243,12 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             on_receive_request!(),
         )
         .on_receive_notification(
-            async |cancel: CancelNotification, _| {
-                if let Some(session) = find(&cancel.session_id) {
+            async move |cancel: CancelNotification, _| {
+                if let Some(session) = cancelling.find(&cancel.session_id) {
                     session.cancelled.send_replace(true);
                 }
                 Ok(())
             },
             on_receive_notification!(),
         )
-        .connect_to(Stdio::new())
-        .await?;
-    Ok(())
 }

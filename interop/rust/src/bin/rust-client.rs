@@ -156,7 +156,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let steps: Vec<_> = arguments.by_ref().take_while(|it| it != "--").collect();
     let screen = Mutex::new(Screen::default());
 
-    Client
+    let client = Client
         .v1()
         .on_receive_notification(
             async |note: SessionNotification, agent| screen.lock().unwrap().show(note, &agent),
@@ -182,10 +182,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
                 responder.respond_with_result(written.map(|()| WriteTextFileResponse::new()))
             },
             on_receive_request!(),
-        )
-        .connect_with(AcpAgent::from_args(arguments)?, async |agent| {
-            follow(&steps, &screen, agent).await
-        })
-        .await?;
-    Ok(())
+        );
+    let follow = async |agent| follow(&steps, &screen, agent).await;
+    let target: Vec<_> = arguments.collect();
+    #[cfg(feature = "remote")]
+    if let Some(url) = target.first().filter(|word| word.contains("://")) {
+        let bearer = format!("Bearer {}", std::env::var("ACP_TOKEN")?).parse()?;
+        let headers = [(reqwest::header::AUTHORIZATION, bearer)]
+            .into_iter()
+            .collect();
+        let transport = agent_client_protocol_http::HttpClient::builder_with_endpoint(url)
+            .configure_http(|http| http.no_proxy().default_headers(headers));
+        return Ok(client.connect_with(transport.build()?, follow).await?);
+    }
+    Ok(client
+        .connect_with(AcpAgent::from_args(target)?, follow)
+        .await?)
 }
