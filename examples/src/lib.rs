@@ -8,6 +8,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/agents.md")]
     struct Agents;
+    #[doc = include_str!("../../docs/sharing.md")]
+    struct Sharing;
     #[doc = include_str!("../../docs/clients.md")]
     struct Clients;
     #[doc = include_str!("../../docs/ui.md")]

@@ -1,6 +1,7 @@
 //! The example agents, as processes.
 
 mod guard_proxy;
+mod sharing;
 mod wrapped_runtime;
 
 use std::process::Command;

@@ -8,7 +8,7 @@ use acp_client::v1::{self, PermissionOptionKind};
 use acp_client::{AgentConnection, Client, Connector, Context, ErrorKind, RpcError, async_trait};
 use acp_conformance::{AgentSuite, Verdict};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_wrapped-runtime");
 
@@ -19,7 +19,7 @@ struct Stage {
     shown: Editor,
 }
 
-/// Collects the agent's text, and allows only the command `ls`.
+/// Collects the agent's text, and allows only the command `ls`, and leaves `make` to others.
 #[derive(Clone, Default)]
 struct Editor(Arc<Mutex<String>>);
 
@@ -35,6 +35,7 @@ impl Client for Editor {
         request: v1::RequestPermissionRequest,
     ) -> Result<v1::RequestPermissionResponse, RpcError> {
         let kind = match request.tool_call.title.as_deref() {
+            Some("make") => std::future::pending().await,
             Some("ls") => PermissionOptionKind::AllowOnce,
             _ => PermissionOptionKind::RejectOnce,
         };
@@ -149,4 +150,39 @@ async fn the_wrapper_is_conformant() {
     let suite = AgentSuite::command(stage.command()).tool_prompt("run ls");
     let report = suite.run().await.unwrap();
     assert_eq!(report.verdict(), Verdict::Conformant, "{report}");
+}
+
+#[tokio::test]
+async fn the_window_and_an_editor_are_on_one_session() {
+    let stage = Stage::new().await;
+    let mut window = tokio::process::Command::new(PROGRAM);
+    window
+        .args(["window", &stage.address, "token"])
+        .current_dir(&stage.folder);
+    let window = window.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut window = window.kill_on_drop(true).spawn().unwrap();
+    let mut keys = window.stdin.take().unwrap();
+    let mut screen = BufReader::new(window.stdout.take().unwrap()).lines();
+    let url = screen.next_line().await.unwrap().unwrap();
+    let mut shows = async |text: &str| while screen.next_line().await.unwrap().unwrap() != text {};
+
+    let remote = acp_remote::Remote::new(&url).unwrap();
+    let remote = remote.token(acp_remote::Token::new("s3cret").unwrap());
+    let connector = Connector::new(v1::Implementation::new("editor", "1"), stage.shown.clone());
+    let editor = connector
+        .connect(remote.connect().await.unwrap())
+        .await
+        .unwrap();
+    let session = editor.new_session(stage.setup()).await.unwrap();
+    let turn = tokio::spawn(session.prompt("run make"));
+    shows("> run make").await;
+    shows(r#"Run "make"? [y/N]"#).await;
+    keys.write_all(b"y\nhello\n").await.unwrap();
+    turn.await.unwrap().unwrap();
+    shows("I ran it.You said: hello").await;
+
+    session.prompt("bye").await.unwrap();
+    assert_eq!(stage.take_text(), "I ran it.You said: helloYou said: bye");
+    drop(keys);
+    assert!(window.wait().await.unwrap().success());
 }

@@ -1,20 +1,24 @@
-//! Puts an existing runtime behind ACP. This file is all that its authors would write.
+//! Puts an existing runtime behind ACP. This file is all that its authors would write, and
+//! `window.rs` what they would add to show the same sessions in the product's own window.
 //!
 //! ```sh
 //! echo s3cret > token
 //! wrapped-runtime daemon 127.0.0.1:7777 token &
 //! acp-chat -- wrapped-runtime agent 127.0.0.1:7777 token     # try "run ls"
+//! wrapped-runtime window 127.0.0.1:7777 token                # prints a URL for editors
 //! ```
 
 mod runtime;
+mod window;
 
 use std::path::PathBuf;
 use std::{fs, io};
 
 use acp_agent::{Agent, Authenticate, Context, Error, ErrorKind, LoadSession, Result, Server};
-use acp_agent::{Setup, ToolHandle, Transport, Turn, async_trait, unique_id, v1::*};
+use acp_agent::{FileStore, Setup, ToolHandle, Transport, Turn, async_trait, unique_id, v1::*};
 use clap::{Parser, ValueEnum};
 use runtime::{Call, Event, Link};
+use tokio::sync::watch;
 
 /// An ACP agent in front of a daemon that has its own sessions, approvals and token
 #[derive(Parser)]
@@ -24,12 +28,21 @@ struct Wrapper {
     address: String,
     /// A file that holds the daemon's token
     token_file: PathBuf,
+    /// Where the window keeps its sessions
+    #[arg(long, value_name = "DIR", default_value = "sessions")]
+    state: PathBuf,
+    #[arg(skip)]
+    prompted: watch::Sender<window::Prompted>,
 }
 
 #[derive(Clone, ValueEnum)]
 enum Role {
+    /// Serve one editor on stdio
     Agent,
+    /// Be the runtime
     Daemon,
+    /// Be the product's own window, and serve editors at the URL that it prints
+    Window,
 }
 
 impl Wrapper {
@@ -72,6 +85,9 @@ impl Agent for Wrapper {
     type Session = ();
 
     async fn new_session(&self, setup: Setup, _: NewSessionRequest) -> Result<()> {
+        if setup.is_restored() {
+            return Ok(());
+        }
         match self.next(&mut self.call(Call::NewThread).await?).await? {
             Some(Event::Thread { id }) => setup.set_id(id),
             _ => Err(Error::failed("The runtime did not open a thread")),
@@ -80,6 +96,8 @@ impl Agent for Wrapper {
 
     async fn prompt(&self, _: &(), turn: Turn, request: PromptRequest) -> Result<PromptResponse> {
         let (thread, text) = (request.session_id.to_string(), request.text());
+        let session = (request.session_id.clone(), turn.session().cwd().to_owned());
+        self.prompted.send_replace(Some(session));
         // A cancel ends this handler at its next `?`, and hanging up stops the runtime's run.
         let link = turn.until_cancelled(self.call(Call::Send { thread, text }));
         let (mut link, mut running) = (link.await??, None);
@@ -160,14 +178,20 @@ impl Authenticate for Wrapper {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> io::Result<()> {
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let wrapper = Wrapper::parse();
-    if let Role::Daemon = wrapper.role {
-        return runtime::run(&wrapper.address, wrapper.token()?).await;
+    let info = Implementation::new("wrapped-runtime", "1.0.0");
+    match wrapper.role {
+        Role::Daemon => Ok(runtime::run(&wrapper.address, wrapper.token()?).await?),
+        Role::Agent => {
+            let server = Server::new(info, wrapper).authenticate().load_session();
+            Ok(server.serve(Transport::stdio()?).await?)
+        }
+        Role::Window => {
+            let (token, prompted) = (wrapper.token()?, wrapper.prompted.subscribe());
+            let store = FileStore::open(&wrapper.state)?;
+            let server = Server::new(info, wrapper).authenticate().store(store);
+            window::run(server.share_sessions(), &token, prompted).await
+        }
     }
-    Server::new(Implementation::new("wrapped-runtime", "1.0.0"), wrapper)
-        .authenticate()
-        .load_session()
-        .serve(Transport::stdio()?)
-        .await
 }
