@@ -84,8 +84,11 @@ impl Sessions {
                 "`cursor` is not one that this agent gave out",
             ));
         }
-        let open = self.table.sessions().into_iter();
-        let wanted = open.filter(|it| request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd));
+        let mut open = self.table.sessions();
+        open.sort_by_cached_key(|it| std::cmp::Reverse(it.outlet().lock().active_at));
+        let wanted = open
+            .iter()
+            .filter(|it| request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd));
         Ok(v1::ListSessionsResponse::new(wanted.map(|session| {
             let mut info = v1::SessionInfo::new(session.id().clone(), session.cwd.clone());
             info.additional_directories = session.additional_directories.clone();

@@ -188,7 +188,7 @@ impl Sessions {
         let mut restored = None;
         if let (Place::Existing(ticket), Some(id)) = (&place, id) {
             session.set_id(id)?;
-            restored = self.close_for_reopening(ticket).await?;
+            restored = self.close_for_reopening(ticket, &outlet).await?;
         }
         // Declared after `place`, so a failed session lets go of its lease before the next one starts.
         let closer = Closer::new(&self.table, &session, self.take_quota()?);
@@ -252,7 +252,11 @@ impl Sessions {
 
     /// Closes the session if it is open. With a store, that happens only once the store has shown
     /// that it can give the session back, and the result is what it gave.
-    async fn close_for_reopening(&self, ticket: &Ticket) -> Result<Option<Restored>> {
+    async fn close_for_reopening(
+        &self,
+        ticket: &Ticket,
+        next: &Outlet,
+    ) -> Result<Option<Restored>> {
         let journal = ticket
             .live()
             .ok()
@@ -264,6 +268,8 @@ impl Sessions {
         let Some((earlier, _closer)) = ticket.take() else {
             return Ok(None);
         };
+        let keys = earlier.session.outlet().lock().take_keys();
+        next.lock().remember_keys(keys);
         self.free_quietly(earlier).await;
         match reopening {
             Some(reopening) => reopening.finish().await.map(Some),

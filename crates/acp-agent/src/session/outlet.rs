@@ -3,7 +3,7 @@
 //! One lock covers the journal and every seat, so all viewers see one order, which is the journal's.
 
 use std::sync::{Arc, MutexGuard, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use acp_types::v1::{self, SessionUpdate};
 use tokio::runtime::Handle;
@@ -58,6 +58,8 @@ pub(crate) struct Audience {
     /// How many updates have gone out with no link to wait for.
     pub(super) unpaced: u8,
     pub(super) busy_subagents: usize,
+    /// When the session was opened, or its last turn began.
+    pub(crate) active_at: Instant,
     early_bytes: usize,
     /// How much a backlog holds in memory before it turns to the journal.
     held_bytes: usize,
@@ -93,6 +95,7 @@ impl Outlet {
                 latest: Latest::default(),
                 unpaced: 0,
                 busy_subagents: 0,
+                active_at: Instant::now(),
                 early_bytes: limits.early_update_bytes,
                 held_bytes: limits.peer.outbox_bytes.saturating_mul(4),
             }),

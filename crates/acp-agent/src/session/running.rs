@@ -132,6 +132,7 @@ impl Outlet {
             is_cancelled: false,
             open_questions: 0,
         });
+        audience.active_at = std::time::Instant::now();
         for seat in &mut audience.seats {
             seat.follows_turn = false;
         }
@@ -193,6 +194,10 @@ impl Audience {
 
     pub(crate) fn remember_keys(&mut self, keys: Vec<(String, v1::MessageId)>) {
         self.latest.keys.extend(keys);
+    }
+
+    pub(crate) fn take_keys(&mut self) -> Vec<(String, v1::MessageId)> {
+        self.latest.keys.drain().collect()
     }
 
     fn prompter(&self) -> Option<LinkId> {

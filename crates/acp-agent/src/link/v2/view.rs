@@ -221,6 +221,16 @@ impl Viewer for StateView {
             return Ok(());
         }
         self.note_progress(chunk.session);
+        // The hot path, which borrows the id.
+        if let (None, None) = (chunk.message_id, &self.replay) {
+            let messages = self.subagents.get_mut(chunk.session);
+            let messages = messages.unwrap_or(&mut self.own_messages);
+            let message_id = Some(messages.id(Speaker::Agent(chunk.voice)));
+            return self.view.chunk(Chunk {
+                message_id,
+                ..chunk
+            });
+        }
         let id = self.message_of(chunk.session, Speaker::Agent(chunk.voice), chunk.message_id)?;
         let message_id = Some(&id);
         self.view.chunk(Chunk {
