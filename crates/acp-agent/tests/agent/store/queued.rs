@@ -199,3 +199,22 @@ async fn losing_the_lease_ends_the_turn_and_closes_the_session() {
         -32002
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_ends_unwatched_in_an_outage_is_kept_until_the_store_is_back() {
+    let store = Remote::default();
+    let server = on_prompt(crate::sharing::act)
+        .server()
+        .store_in(store.clone());
+    let (mut wire, session) = Wire::open(server.share_sessions()).await;
+    wire.start(&session, "begun nap RESULT").await;
+    wire.next().await;
+    wire.hang_up().await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    store.state().is_down = true;
+    tokio::time::sleep(Duration::from_secs(120)).await;
+    store.state().is_down = false;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert!(store.has_committed("begunRESULT") || store.has_committed(r#""RESULT""#));
+    assert!(!store.state().is_leased);
+}
