@@ -97,7 +97,7 @@ impl Device {
 #[tokio::test]
 async fn each_link_of_a_shared_session_passes_a_strict_check() {
     let folder = tempfile::tempdir().unwrap();
-    let server = Server::new(Implementation::new("asker", "1"), Asker);
+    let server = Server::new(Implementation::new("asker", "1"), Asker).accept_mcp_http();
     let server = server
         .store(FileStore::open(folder.path()).unwrap())
         .share_sessions();
@@ -132,7 +132,7 @@ async fn each_link_of_a_shared_session_passes_a_strict_check() {
     let _open = phone.question().await;
     editor.question().await.send(()).unwrap();
     for session in [on_editor, on_phone] {
-        session.idle().await;
+        session.idle().await.unwrap();
         session.close().await.unwrap();
     }
 
