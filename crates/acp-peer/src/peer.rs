@@ -266,6 +266,14 @@ impl JsonRpcPeer {
         self.state.outgoing.is_closed()
     }
 
+    /// Like [`begin_close`](Self::begin_close), but only what is queued by now is sent, so accepted
+    /// requests get no answer. This is for `acp-client`, and no part of the API.
+    #[doc(hidden)]
+    pub fn leave(&self) {
+        self.begin_close();
+        self.state.outbox.seal();
+    }
+
     /// What [`closed`](Self::closed) will give, from the moment that the connection starts to end.
     /// This is for `acp-client`, and no part of the API.
     #[doc(hidden)]

@@ -337,6 +337,34 @@ fn a_policy_judges_requests_and_also_what_the_agent_does_without_asking() {
 }
 
 #[test]
+fn a_commands_output_and_failure_are_shown_once() {
+    let mut stage = start(&["--allow"]);
+    let agent = &mut stage.agent;
+    let prompt = agent.open_turn();
+    agent.request(
+        "terminal/create",
+        json!({"command": "expr 6 '*' 7; exit 3"}),
+    );
+    let mut terminal = agent.receive()["result"].take();
+    terminal["type"] = "terminal".into();
+    agent.update(
+        "tool_call",
+        json!({"toolCallId": "t", "title": "Count", "content": [terminal]}),
+    );
+    agent.request("terminal/wait_for_exit", terminal);
+    agent.receive();
+    agent.update(
+        "tool_call_update",
+        json!({"toolCallId": "t", "status": "failed"}),
+    );
+    agent.stop(&prompt, "end_turn");
+    let stderr = stage.finish().stderr;
+    for line in ["42", "  exit status 3"] {
+        assert_eq!(stderr.lines().filter(|l| *l == line).count(), 1, "{stderr}");
+    }
+}
+
+#[test]
 fn an_agent_that_is_slightly_off_loses_no_text_in_silence() {
     let mut stage = start(&["--set", "model=big"]);
     let agent = &mut stage.agent;

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use acp_peer::Work;
-use acp_types::v1;
+use acp_types::{sharing, v1};
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -133,6 +133,13 @@ impl Connection {
         self.change(|table, steps| {
             if !run.scope.is_ended() {
                 run.set_end_reason(Error::connection_closed());
+            }
+            // In a shared session, an answer of `cancelled` would settle a question that another
+            // client can still answer.
+            if run.is_initialized()
+                && sharing::is_announced(&run.initialization().agent_capabilities)
+            {
+                run.peer.leave();
             }
             table.end_run(run, steps);
         });

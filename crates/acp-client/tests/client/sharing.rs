@@ -327,6 +327,17 @@ async fn a_transport_that_resumes_tells_of_its_outages_and_why_it_gave_up() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn closing_the_connection_leaves_a_detached_turn_and_its_question_to_the_others() {
+    let (mut stage, session, _) = shared().await;
+    session.prompt("mine").detach().unwrap();
+    stage.script.expect("session/prompt").await;
+    stage.script.ask_permission("s");
+    stage.question().await;
+    stage.agent.close().await;
+    assert_eq!(stage.script.read().await, None);
+}
+
 /// Short lines, or a failure to read.
 struct Lines(futures_channel::mpsc::UnboundedReceiver<io::Result<String>>);
 
