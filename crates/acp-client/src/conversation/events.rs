@@ -139,7 +139,13 @@ impl Conversation {
         self.underway.was_replayed = result.is_ok();
         self.error = result.err().map(Error::without_exit);
         if let Some(replay) = replacement.filter(|_| self.error.is_none()) {
-            let earlier = mem::replace(&mut self.items, replay.items);
+            let mut earlier = mem::replace(&mut self.items, replay.items);
+            // The agent had forgotten the session, and gets this prompt again after the load.
+            if self.turn.is_some_and(|turn| turn.own && !turn.cancelled) {
+                earlier
+                    .take_prompt()
+                    .map(|prompt| self.items.add_prompt(prompt));
+            }
             self.items.keep_output_of(earlier);
             self.generation += 1;
             (self.plan, self.plans) = (replay.plan, replay.plans);
