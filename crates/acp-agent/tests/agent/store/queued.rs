@@ -13,7 +13,7 @@ use super::Rememberer;
 use crate::scripted::{on_prompt, serve};
 use crate::wire::*;
 
-/// It has room for one session, and takes a second to commit.
+/// It has room for one session, and takes a while to commit.
 #[derive(Clone, Default)]
 struct Remote {
     state: Arc<Mutex<State>>,
@@ -88,7 +88,7 @@ impl Lease for Remote {
 
     async fn commit(&self) -> Result<(), StoreError> {
         let end = self.state().bytes.len();
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
         self.reach()?;
         let mut state = self.state();
         state.committed = state.committed.max(end);
