@@ -1,4 +1,4 @@
-//! Derives the official JSON Schema from the protocol makers' own crate.
+//! Derives the official JSON Schema of each version from the protocol makers' own crate.
 //!
 //! The crate is only a build dependency, so the features that it forces on `serde_json`
 //! stay out of our users' builds, and no copy of the schema lives in this repository.
@@ -6,29 +6,39 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use agent_client_protocol_schema::v1;
+use agent_client_protocol_schema::{v1, v2};
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+/// The definitions of every message in one version's module.
+macro_rules! definitions {
+    ($version:ident) => {{
+        let mut generator = SchemaSettings::draft2020_12().into_generator();
+        generator.subschema_for::<$version::AgentRequest>();
+        generator.subschema_for::<$version::AgentResponse>();
+        generator.subschema_for::<$version::AgentNotification>();
+        generator.subschema_for::<$version::ClientRequest>();
+        generator.subschema_for::<$version::ClientResponse>();
+        generator.subschema_for::<$version::ClientNotification>();
+        generator.subschema_for::<$version::ProtocolLevelNotification>();
+        generator.subschema_for::<$version::Error>();
+        generator.take_definitions(true)
+    }};
+}
+
 fn main() {
-    let mut generator = SchemaSettings::draft2020_12().into_generator();
-    generator.subschema_for::<v1::AgentRequest>();
-    generator.subschema_for::<v1::AgentResponse>();
-    generator.subschema_for::<v1::AgentNotification>();
-    generator.subschema_for::<v1::ClientRequest>();
-    generator.subschema_for::<v1::ClientResponse>();
-    generator.subschema_for::<v1::ClientNotification>();
-    generator.subschema_for::<v1::ProtocolLevelNotification>();
-    generator.subschema_for::<v1::Error>();
-
-    let mut schema = json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$defs": generator.take_definitions(true),
-    });
-    drop_prose(&mut schema);
-
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out.join("schema.json"), schema.to_string()).expect("OUT_DIR is writable");
+    for (file, definitions) in [
+        ("schema.json", definitions!(v1)),
+        ("schema-v2.json", definitions!(v2)),
+    ] {
+        let mut schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "$defs": definitions,
+        });
+        drop_prose(&mut schema);
+        fs::write(out.join(file), schema.to_string()).expect("OUT_DIR is writable");
+    }
     println!("cargo::rerun-if-changed=build.rs");
 }
 
