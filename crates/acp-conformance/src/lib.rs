@@ -37,6 +37,7 @@ mod report;
 mod rules;
 mod schema;
 mod transcript;
+mod version;
 
 pub use acp_peer::Transport;
 pub use agent_suite::AgentSuite;

@@ -17,6 +17,7 @@ use crate::{
     Frame, Side,
     monitor::{End, Monitor},
     report::Ledger,
+    version::Version,
 };
 
 /// The most lines that the target may send between two calls of [`Live::renew`].
@@ -35,6 +36,10 @@ pub(crate) struct Content {
     pub(crate) frame: Frame,
     /// `Null` for a line that is not JSON.
     pub(crate) message: Value,
+    /// The version that it was judged by.
+    pub(crate) version: Version,
+    /// Whether it is the `idle` that ends a session's work in version 2.
+    pub(crate) ends_work: bool,
 }
 
 impl Deref for Line {
@@ -205,6 +210,8 @@ impl Live {
         Line(Arc::new(Content {
             frame: seen.frame,
             message: seen.message.unwrap_or_default(),
+            version: seen.version,
+            ends_work: seen.ends_work,
         }))
     }
 

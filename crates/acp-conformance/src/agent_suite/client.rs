@@ -13,10 +13,11 @@ use std::{
 use serde_json::{Value, json};
 
 use super::form;
-use crate::live::Line;
+use crate::{Side, live::Line, version::Version};
 
 pub(super) const PERMISSION: &str = "session/request_permission";
 pub(super) const ELICITATION: &str = "elicitation/create";
+pub(super) const WAIT_FOR_EXIT: &str = "terminal/wait_for_exit";
 
 /// The most file text served in one probe, since the answers wait in memory until they are read.
 const MAX_SERVED: usize = 8 << 20;
@@ -24,28 +25,48 @@ const MAX_SERVED: usize = 8 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Offer {
     Everything,
+    /// Reading files and no more, with the rest declined in so many words.
+    Part,
     Nothing,
 }
 
 impl Offer {
     /// The params of `initialize`.
-    pub(super) fn params(self) -> Value {
-        match self {
-            Self::Nothing => json!({"protocolVersion": 1}),
-            Self::Everything => json!({
-                "protocolVersion": 1,
-                "clientInfo": {"name": "acp-conformance", "version": env!("CARGO_PKG_VERSION")},
-                "clientCapabilities": {
-                    "fs": {"readTextFile": true, "writeTextFile": true},
-                    "terminal": true,
-                    "auth": {"terminal": true},
-                    "elicitation": {"form": {}, "url": {}},
-                    "plan": {},
-                    "subagents": {},
-                    "session": {"compaction": {}, "notices": {}, "configOptions": {"boolean": {}}},
-                },
-            }),
+    pub(super) fn params(self, version: Version) -> Value {
+        let capabilities = match (self, version) {
+            (Self::Nothing, _) => None,
+            (Self::Part, Version::V1) => Some(json!({
+                "fs": {"readTextFile": true, "writeTextFile": false},
+                "terminal": false,
+                "auth": {"terminal": false},
+                "elicitation": {},
+                "plan": null,
+                "subagents": null,
+                "session": {"configOptions": {}},
+            })),
+            (Self::Part, Version::V2) => Some(json!({"auth": {}, "elicitation": {}})),
+            (Self::Everything, Version::V1) => Some(json!({
+                "fs": {"readTextFile": true, "writeTextFile": true},
+                "terminal": true,
+                "auth": {"terminal": true},
+                "elicitation": {"form": {}, "url": {}},
+                "plan": {},
+                "subagents": {},
+                "session": {"compaction": {}, "notices": {}, "configOptions": {"boolean": {}}},
+            })),
+            (Self::Everything, Version::V2) => {
+                Some(json!({"auth": {"terminal": {}}, "elicitation": {"form": {}, "url": {}}}))
+            }
+        };
+        let mut params = json!({"protocolVersion": version.number()});
+        if capabilities.is_some() || version.is_v2() {
+            params[version.info_key(Side::Client)] =
+                json!({"name": "acp-conformance", "version": env!("CARGO_PKG_VERSION")});
         }
+        if let Some(capabilities) = capabilities {
+            params[version.pick("clientCapabilities", "capabilities")] = capabilities;
+        }
+        params
     }
 }
 
@@ -109,7 +130,15 @@ impl Client {
                 };
                 Ok(choose(request, kind).unwrap_or(json!({"outcome": {"outcome": "cancelled"}})))
             }
-            _ if self.offer == Offer::Nothing => Err(error(-32601, "Method not found")),
+            "fs/read_text_file" if self.offer == Offer::Part && !request.version.is_v2() => {
+                self.read(params)
+            }
+            method
+                if self.offer != Offer::Everything
+                    || (request.version.is_v2() && method != ELICITATION) =>
+            {
+                Err(error(-32601, "Method not found"))
+            }
             ELICITATION if cancelled => Ok(json!({"action": "cancel"})),
             ELICITATION if !self.conduct.agrees => Ok(json!({"action": "decline"})),
             ELICITATION if params["mode"] != "form" => Ok(json!({"action": "accept"})),
@@ -126,7 +155,7 @@ impl Client {
             "terminal/output" => {
                 Ok(json!({"output": "", "truncated": false, "exitStatus": exited}))
             }
-            "terminal/wait_for_exit" => Ok(exited),
+            WAIT_FOR_EXIT => Ok(exited),
             "terminal/kill" | "terminal/release" => Ok(json!({})),
             _ => Err(error(-32601, "Method not found")),
         }

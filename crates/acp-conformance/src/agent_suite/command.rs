@@ -16,12 +16,13 @@ use crate::{
     Error, Report, Result, Side,
     attended::{self, interruption, seconds, variable},
     report::{ReportArgs, Rerun, Subject},
+    version::Version,
 };
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Run the agent suite on the built-in mock agent
-    Demo(ReportArgs),
+    Demo(Common),
     /// Test an agent
     Agent(Box<Args>),
 }
@@ -44,11 +45,20 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     fixtures: Vec<PathBuf>,
     #[command(flatten)]
-    report: ReportArgs,
+    common: Common,
     #[command(flatten)]
     prompts: Prompts,
     #[command(flatten)]
     times: Times,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Common {
+    /// The version of the protocol to speak
+    #[arg(long, value_name = "VERSION", default_value = "1")]
+    protocol: Version,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -93,7 +103,7 @@ struct Times {
 
 pub(crate) async fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Demo(report) => demo(report).await,
+        Command::Demo(common) => demo(common).await,
         Command::Agent(args) => agent(*args).await,
     }
 }
@@ -122,16 +132,16 @@ async fn agent(args: Args) -> Result<ExitCode> {
             .envs(args.env.iter().cloned());
         command
     });
-    test(target, settings, args.report, None).await
+    test(target, settings, args.common, None).await
 }
 
 /// The same suite as for any agent, with the flags that the mock's author would give.
-async fn demo(report: ReportArgs) -> Result<ExitCode> {
+async fn demo(common: Common) -> Result<ExitCode> {
     let program =
         std::env::current_exe().map_err(|error| Error::io("cannot find this program", error))?;
     let state =
         tempfile::tempdir().map_err(|error| Error::io("cannot make a temporary folder", error))?;
-    let folder = state.path().to_owned();
+    let (folder, version) = (state.path().to_owned(), common.protocol);
     let target = Target::command(move || {
         let mut command = process::Command::new(&program);
         command.args([
@@ -141,13 +151,13 @@ async fn demo(report: ReportArgs) -> Result<ExitCode> {
             "2",
             "--state",
         ]);
-        command.arg(&folder);
+        command.arg(&folder).args(version.is_v2().then_some("--v2"));
         command
     });
     test(
         target,
         demo_settings(),
-        report,
+        common,
         Some("acp-conformance mock-agent"),
     )
     .await
@@ -171,10 +181,12 @@ fn demo_settings() -> Settings {
 async fn test(
     target: Target,
     settings: Settings,
-    report: ReportArgs,
+    common: Common,
     name: Option<&str>,
 ) -> Result<ExitCode> {
-    let reporting = report.prepare(Some(Side::Agent))?;
+    let reporting = common
+        .report
+        .prepare_for(Some(Side::Agent), common.protocol)?;
     let interrupted =
         interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
     let mut driver = Driver::new(target, settings, reporting.criteria())?;

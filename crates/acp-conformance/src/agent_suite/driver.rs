@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     client::Offer,
-    halt::{Halt, Loss, Step},
+    halt::{Halt, Loss, Step, skip},
     judge::finding,
     link::is_response,
     probes::{self, Needs, Probe},
@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// Prompts beyond the probes' own, to narrow a failure down or to replace a lost session.
-const SPARE_PROMPTS: usize = 6;
+const SPARE_PROMPTS: usize = 10;
+/// How often a probe is run at most.
+const ATTEMPTS: usize = 3;
 /// How long an agent that has closed its output gets to report its exit status.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 
@@ -55,16 +57,18 @@ impl Driver {
         for (index, probe) in self.plan.clone().into_iter().enumerate() {
             progress.probing(probe.name);
             self.run.ledger.begin_probe(probe.name, probe.rules);
-            let (reason, aborts) = match self.attempt(probe, index == 0).await {
+            let (reason, aborts) = match self.attempts(probe, index == 0).await {
                 Ok(()) => (None, false),
                 Err(Halt::Fatal(error)) => return Err(error),
                 Err(Halt::Abort(reason)) => (Some(reason), true),
                 Err(Halt::Skip(reason)) => (Some(reason), false),
+                Err(Halt::Retry(reason)) => (Some(reason.to_owned()), false),
                 Err(Halt::Lost(loss)) => (Some(self.record(probe, loss).await), false),
             };
             if self.run.link.as_ref().is_some_and(|link| !link.is_idle()) {
                 self.run.abandon().await;
             }
+            probes::parts::record(&mut self.run.ledger, probe, reason.as_deref());
             let Some(reason) = reason else { continue };
             // The first probe is the baseline. An agent that no longer starts ends the run too.
             if aborts || index == 0 || self.run.refused_offers.contains(&Offer::Everything) {
@@ -86,12 +90,29 @@ impl Driver {
     pub(super) async fn finish(self) -> (String, Ledger) {
         let mut run = self.run;
         run.abandon().await;
+        run.report_idle_prompts();
+        probes::parts::conclude(&mut run.ledger);
         let sent = self.prompts - run.prompts_left;
         run.ledger.note(format!(
             "prompts sent: {sent}; agent starts: {}",
             run.connections
         ));
         (run.name, run.ledger)
+    }
+
+    async fn attempts(&mut self, probe: &Probe, is_baseline: bool) -> Step {
+        self.run.memory.doubts_an_error = false;
+        let mut outcome = self.attempt(probe, is_baseline).await;
+        for _ in 1..ATTEMPTS {
+            if !matches!(outcome, Err(Halt::Retry(_))) {
+                break;
+            }
+            if self.run.link.as_ref().is_some_and(|link| !link.is_idle()) {
+                self.run.abandon().await;
+            }
+            outcome = self.attempt(probe, is_baseline).await;
+        }
+        outcome
     }
 
     async fn attempt(&mut self, probe: &Probe, is_baseline: bool) -> Step {
@@ -106,6 +127,8 @@ impl Driver {
             Needs::OwnAgent => None,
             Needs::Nothing if !needs_capabilities => Some(Offer::Nothing),
             Needs::Nothing | Needs::Everything => Some(Offer::Everything),
+            Needs::Part if needs_capabilities => return skip("the agent needs every capability"),
+            Needs::Part => Some(Offer::Part),
             Needs::Any => present.or(Some(Offer::Everything)),
         };
         if let Some(offer) = offer.filter(|offer| present != Some(*offer)) {
@@ -121,23 +144,33 @@ impl Driver {
     /// Fails the one rule that a hang or a crash breaks, ends the agent, and says what happened.
     async fn record(&mut self, probe: &Probe, loss: Loss) -> String {
         let link = self.run.link();
-        let method = loss.request.method().unwrap_or_default();
+        let name = loss.request.method().unwrap_or_default();
         let heard = link.since(loss.cause.as_ref().unwrap_or(&loss.request));
         // An answer that came in an unreadable form has failed a rule already.
         let garbled = |line: &Line| line.frame.is_blamed() && is_garbled_answer(line);
         let answered_badly = heard.iter().any(garbled);
         let still_working = loss.stop == Stop::Timeout && is_still_working(&loss, heard);
 
+        // In version 2, a prompt that has its result still owes an `idle`.
+        let owes_idle = loss.request.version.is_v2() && link.reply(&loss.request).is_some();
+        let (owed, owing) = match owes_idle {
+            true => ("finish", "finishing"),
+            false => ("answer", "answering"),
+        };
+        let is_unfinished = owes_idle && loss.cause.is_none() && loss.stop == Stop::Timeout;
+        let rule = loss
+            .rule
+            .map(|rule| if is_unfinished { "state.idle" } else { rule });
         let mut message = match loss.stop {
             Stop::Flood => format!("the agent {}", loss.stop),
             Stop::Closed => match link.instance.wait(EXIT_WAIT).await {
                 Some(exit) => {
-                    format!("the agent ended with {exit} instead of answering `{method}`")
+                    format!("the agent ended with {exit} instead of {owing} `{name}`")
                 }
-                None => format!("the agent closed its output instead of answering `{method}`"),
+                None => format!("the agent closed its output instead of {owing} `{name}`"),
             },
             Stop::Timeout => format!(
-                "the agent did not answer `{method}` within {:?} (see --timeout and --turn-timeout)",
+                "the agent did not {owed} `{name}` within {:?} (see --timeout and --turn-timeout)",
                 loss.waited
             ),
         };
@@ -147,13 +180,17 @@ impl Driver {
         link.excuse(&loss.request);
 
         let ledger = &mut self.run.ledger;
-        match loss.rule {
+        match rule {
             _ if loss.stop == Stop::Flood || still_working => ledger.inconclusive(message.as_str()),
             Some(rule) if !answered_badly => {
                 let lines = loss.cause.iter().chain([&loss.request]);
                 ledger.fail(
                     rule,
-                    finding(message.as_str(), lines).expected("a response"),
+                    finding(message.as_str(), lines).expected(if owes_idle {
+                        "the state `idle`"
+                    } else {
+                        "a response"
+                    }),
                 );
             }
             _ => ledger.note(format!("{}: {message}", probe.name)),

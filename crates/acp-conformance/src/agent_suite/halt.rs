@@ -12,6 +12,8 @@ pub(super) type Step<T = ()> = Result<T, Halt>;
 pub(super) enum Halt {
     /// The probe's situation did not arise, for this reason. Its rules are not exercised.
     Skip(String),
+    /// The probe has learnt something, and starts again. If it keeps doing so, this is the reason.
+    Retry(&'static str),
     /// The agent hung, ended or flooded, so the next probe gets a new one.
     Lost(Loss),
     /// No later probe could run either, for this reason.

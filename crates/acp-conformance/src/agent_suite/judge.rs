@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::{halt::Step, run::Run};
-use crate::{Finding, Side, live::Line};
+use crate::{Finding, Side, live::Line, version::Capability};
 
 pub(super) const SIGN_IN_NEEDED: i64 = -32000;
 
-/// A request and its response.
+/// A request and its response. In version 2, a turn's response is the `idle` that ends it.
 #[derive(Clone)]
 pub(super) struct Exchange {
     pub(super) request: Line,
@@ -16,15 +16,43 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub(super) fn succeeded(&self) -> bool {
-        self.response.result().is_some() && self.response.message["error"].is_null()
+        match self.response.ends_work {
+            true => self.result()["stopReason"] != "error",
+            false => self.response.result().is_some() && self.error().is_null(),
+        }
     }
 
     pub(super) fn result(&self) -> &Value {
-        &self.response.message["result"]
+        match self.response.ends_work {
+            true => &self.response.params()["update"],
+            false => &self.response.message["result"],
+        }
+    }
+
+    fn error(&self) -> &Value {
+        match self.response.ends_work {
+            true => &self.result()["error"],
+            false => &self.response.message["error"],
+        }
+    }
+
+    pub(super) fn stop_path(&self) -> &'static str {
+        match self.response.ends_work {
+            true => "$.params.update.stopReason",
+            false => "$.result.stopReason",
+        }
+    }
+
+    pub(super) fn error_path(&self) -> &'static str {
+        if self.response.ends_work {
+            self.stop_path()
+        } else {
+            "$.error"
+        }
     }
 
     pub(super) fn code(&self) -> Option<i64> {
-        self.response.error_code()
+        self.error()["code"].as_i64()
     }
 
     pub(super) fn needs_sign_in(&self) -> bool {
@@ -37,14 +65,14 @@ impl Exchange {
     }
 
     pub(super) fn was_cancelled(&self) -> bool {
-        self.result()["stopReason"] == "cancelled"
+        let never_inserted =
+            self.response.version.is_v2() && self.response.error_code() == Some(-32800);
+        never_inserted || self.result()["stopReason"] == "cancelled"
     }
 
     /// The answer in a few words, to go into a sentence.
     pub(super) fn outcome(&self) -> String {
-        let message = self.response.message["error"]["message"]
-            .as_str()
-            .unwrap_or_default();
+        let message = self.error()["message"].as_str().unwrap_or_default();
         match (self.code(), self.result()["stopReason"].as_str()) {
             (Some(code), _) => format!("error {code} ({message:.200})"),
             (None, Some(reason)) => format!("stop reason `{reason:.40}`"),
@@ -70,7 +98,9 @@ impl Exchange {
     /// The finding for an error in answer to `what`, which had to succeed.
     pub(super) fn refusal(&self, what: &str) -> Finding {
         let message = format!("{what} was answered with {}", self.outcome());
-        self.finding(message).path("$.error").expected("a result")
+        self.finding(message)
+            .path(self.error_path())
+            .expected("a result")
     }
 }
 
@@ -88,8 +118,11 @@ pub(super) fn finding<'a>(
 impl Run {
     /// Passes `rule` on the evidence of `line`, unless the monitor found that line at fault.
     pub(super) fn pass(&mut self, rule: &'static str, line: &Line) {
-        if !line.frame.is_blamed() {
-            self.ledger.pass(rule);
+        match line.frame.is_blamed() {
+            true => self
+                .ledger
+                .not_exercised(rule, "the frame that would decide it broke another rule"),
+            false => self.ledger.pass(rule),
         }
     }
 
@@ -178,7 +211,11 @@ impl Run {
     pub(super) fn applies(&mut self, capability: &str, rules: &[&'static str]) -> bool {
         let offered = self.offers(capability);
         for rule in rules.iter().filter(|_| !offered) {
-            let reason = format!("the agent does not advertise `{capability}`");
+            let name = match self.version().capability(Side::Agent, capability) {
+                Capability::At(path) if self.version().is_v2() => path,
+                _ => capability.to_owned(),
+            };
+            let reason = format!("the agent does not advertise `{name}`");
             self.ledger.not_applicable(rule, reason);
         }
         offered

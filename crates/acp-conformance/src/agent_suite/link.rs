@@ -1,6 +1,6 @@
 //! One connection to one instance of the agent, with the lines of the current probe.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -28,8 +28,8 @@ pub(super) struct Link {
     pub(super) client: Client,
     /// The session that probes share when any will do.
     pub(super) session: Option<Session>,
-    /// Whether the agent was prompted here, and so may have something to save.
-    pub(super) prompted: bool,
+    /// The sessions that were prompted here, and so may have something to save.
+    pub(super) prompted: HashSet<String>,
     secret: Secret,
     /// The agent's lines since the probe began.
     heard: Vec<Line>,
@@ -45,7 +45,7 @@ impl Link {
             instance: agent.instance,
             client,
             session: None,
-            prompted: false,
+            prompted: HashSet::new(),
             secret,
             heard: Vec::new(),
             open: Vec::new(),
@@ -61,7 +61,10 @@ impl Link {
 
     /// Whether nothing is open in either direction, so that another probe can follow.
     pub(super) fn is_idle(&self) -> bool {
-        self.open.is_empty() && self.client.conduct.held.is_empty()
+        let is_working = |session: &String| self.monitor().is_working(session);
+        self.open.is_empty()
+            && self.client.conduct.held.is_empty()
+            && !self.prompted.iter().any(is_working)
     }
 
     pub(super) fn monitor(&self) -> &Monitor {
@@ -114,6 +117,16 @@ impl Link {
         self.live.monitor_mut().explain_stop(&response.frame);
     }
 
+    /// See [`Monitor::excuse_turn`].
+    pub(super) fn excuse_turn(&mut self, prompt: &Line) {
+        self.live.monitor_mut().excuse_turn(&prompt.frame);
+    }
+
+    /// See [`Monitor::take_doubtful_error`].
+    pub(super) fn take_doubtful_error(&mut self) -> bool {
+        self.live.monitor_mut().take_doubtful_error()
+    }
+
     /// What the agent has sent since `line`, which may be of either side.
     pub(super) fn since(&self, line: &Line) -> &[Line] {
         let earlier = |heard: &Line| heard.frame.line() <= line.frame.line();
@@ -126,7 +139,13 @@ impl Link {
         &lines[..lines.partition_point(|line| line.frame.line() < last.frame.line())]
     }
 
-    /// The response to `request`, if it has been read.
+    /// The JSON-RPC response to `request`, if it has been read.
+    pub(super) fn reply(&self, request: &Line) -> Option<Line> {
+        let mut lines = self.since(request).iter();
+        lines.find(|line| replies(line, request)).cloned()
+    }
+
+    /// The line that [`settles`] `request`, if it has been read.
     pub(super) fn response(&self, request: &Line) -> Option<Line> {
         self.since(request)
             .iter()
@@ -168,7 +187,7 @@ impl Link {
     pub(super) async fn read(&mut self, deadline: Instant) -> Result<Line, Stop> {
         let line = self.live.next(deadline).await?;
         self.secret.scan(&line);
-        if let Some(index) = self.open.iter().position(|request| settles(&line, request)) {
+        if let Some(index) = self.open.iter().position(|request| replies(&line, request)) {
             let request = self.open.remove(index);
             if !line.answers(&request) {
                 self.excuse(&request);
@@ -211,9 +230,21 @@ impl Link {
     }
 }
 
+/// Whether `line` leaves nothing of `request` to wait for. In version 2 a prompt's result does
+/// not, but the `idle` behind its work does.
+pub(super) fn settles(line: &Line, request: &Line) -> bool {
+    if request.version.is_v2() && request.method() == Some("session/prompt") {
+        let is_its_idle =
+            line.ends_work && line.params()["sessionId"] == request.params()["sessionId"];
+        is_its_idle || (replies(line, request) && line.message["result"]["messageId"].is_null())
+    } else {
+        replies(line, request)
+    }
+}
+
 /// Whether `line` is the response to `request`, even with the id's type changed. That fault is
 /// the monitor's to report, and waiting on would only add a second finding.
-pub(super) fn settles(line: &Line, request: &Line) -> bool {
+pub(super) fn replies(line: &Line, request: &Line) -> bool {
     let spelling = |id: &Value| id.as_str().map_or_else(|| id.to_string(), str::to_owned);
     line.answers(request)
         || is_response(line)

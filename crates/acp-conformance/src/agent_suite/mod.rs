@@ -13,6 +13,7 @@ mod judge;
 mod link;
 mod mcp;
 mod probes;
+mod prompts;
 mod run;
 mod session;
 mod suite;

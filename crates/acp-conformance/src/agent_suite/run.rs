@@ -8,9 +8,9 @@ use super::{
     client::{Client, Offer},
     halt::{Blame, Halt, Loss, Step, skip},
     judge::Exchange,
-    link::{Link, settles},
+    link::{Link, replies, settles},
     mcp::{Secret, Servers},
-    session::Memory,
+    session::{Memory, Session},
     suite::Settings,
     target::Target,
     workspace::Workspace,
@@ -21,6 +21,7 @@ use crate::{
     live::{Line, Stop},
     monitor::{End, Monitor},
     report::{Criteria, Ledger},
+    version::Version,
 };
 
 /// An extension method that no agent has, and so every agent can answer at once.
@@ -61,7 +62,7 @@ impl Run {
         let workspace = Workspace::new().map_err(failed)?;
         Ok(Self {
             criteria: criteria.clone(),
-            ledger: Ledger::default(),
+            ledger: Ledger::new(criteria.version),
             memory: Memory::default(),
             derived_fixtures: derived.filter(to_agent).collect(),
             own_fixtures,
@@ -70,13 +71,17 @@ impl Run {
             refused_offers: Vec::new(),
             name: String::new(),
             secret: Secret::new(),
-            servers: Servers::new(workspace.root()).map_err(failed)?,
+            servers: Servers::new(workspace.root(), criteria.version).map_err(failed)?,
             connections: 0,
             link: None,
             settings,
             target,
             workspace,
         })
+    }
+
+    pub(super) fn version(&self) -> Version {
+        self.criteria.version
     }
 
     pub(super) fn link(&mut self) -> &mut Link {
@@ -109,10 +114,13 @@ impl Run {
         self.launch(offer).await?;
         let rule = match offer {
             Offer::Everything => "init.respond",
-            Offer::Nothing => "init.any-capabilities",
+            Offer::Part | Offer::Nothing => "init.any-capabilities",
         };
         self.refused_offers.push(offer);
-        let initialized = self.call("initialize", offer.params()).await.blame(rule)?;
+        let initialized = self
+            .call("initialize", offer.params(self.version()))
+            .await
+            .blame(rule)?;
         if !self.expect_success(rule, &initialized, "`initialize`") {
             self.abandon().await;
             return skip(format!("`initialize` got {}", initialized.outcome()));
@@ -127,9 +135,8 @@ impl Run {
             return Ok(None);
         };
         // A sign-in may wait for a person, so it gets a turn's time and a hang is nobody's fault.
-        let request = self
-            .link()
-            .request("authenticate", json!({"methodId": method}));
+        let name = self.version().method("authenticate");
+        let request = self.link().request(name, json!({"methodId": method}));
         let limit = self.settings.turn_timeout;
         let answer = self.answer_within(&request, limit).await.blame_nobody()?;
         if !answer.succeeded() {
@@ -148,7 +155,7 @@ impl Run {
         if !link.is_idle() {
             return self.abandon().await;
         }
-        if link.prompted {
+        if !link.prompted.is_empty() {
             link.hang_up(limit).await;
         }
         self.finish_link(End::Settled).await;
@@ -167,8 +174,12 @@ impl Run {
         }
     }
 
-    /// Sends a request and waits for its response.
-    pub(super) async fn call(&mut self, method: &str, params: Value) -> Step<Exchange> {
+    /// Sends a request, given as version 1 has it, and waits for its response.
+    pub(super) async fn call(&mut self, method: &str, mut params: Value) -> Step<Exchange> {
+        if self.version().is_v2() && method == "session/load" {
+            params["replayFrom"] = json!({"type": "start"});
+        }
+        let method = self.version().method(method);
         let request = self.link().request(method, params);
         self.answer(&request).await
     }
@@ -187,10 +198,67 @@ impl Run {
             .find(request, limit, |line| settles(line, request))
             .await;
         let response = found.map_err(|stop| lost(stop, request, limit))?;
+        if response.ends_work {
+            // The result has no fixed place, and may be a refusal although the agent did some work.
+            let reply = self.reply(request).await?;
+            if !reply.succeeded() {
+                return Ok(reply);
+            }
+        }
         let request = request.clone();
         let exchange = Exchange { request, response };
         self.displace_namesakes(&exchange);
         Ok(exchange)
+    }
+
+    /// Waits for the JSON-RPC response, which for a prompt of version 2 is not the end of its turn.
+    pub(super) async fn reply(&mut self, request: &Line) -> Step<Exchange> {
+        let limit = self.time_for(request);
+        let found = self
+            .link()
+            .find(request, limit, |line| replies(line, request))
+            .await;
+        let response = found.map_err(|stop| lost(stop, request, limit))?;
+        let request = request.clone();
+        Ok(Exchange { request, response })
+    }
+
+    /// The turn of `prompt`, if it has been seen to end.
+    pub(super) fn ended(&mut self, prompt: &Line) -> Option<Exchange> {
+        let (request, response) = (prompt.clone(), self.link().response(prompt)?);
+        Some(Exchange { request, response })
+    }
+
+    /// The response to a request made during a turn, or `None` if the agent keeps it waiting.
+    pub(super) async fn await_in_turn(&mut self, request: &Line) -> Step<Option<Line>> {
+        match self.answer_within(request, self.settings.timeout / 2).await {
+            Err(Halt::Lost(loss)) if loss.stop == Stop::Timeout => Ok(None),
+            other => Ok(Some(other?.response)),
+        }
+    }
+
+    /// Waits until a session of version 2 has no work left, however many prompts began with `first`.
+    pub(super) async fn await_idle(&mut self, session: &Session, first: &Line) -> Step {
+        let (started, patience) = (tokio::time::Instant::now(), self.settings.patience());
+        let limit = self.settings.turn_timeout;
+        loop {
+            self.settle().await?;
+            let link = self.link();
+            let is_working = |link: &Link| link.monitor().is_working(&session.id);
+            let deadline = tokio::time::Instant::now() + patience;
+            while !is_working(link)
+                && link.monitor().awaits_work(&session.id)
+                && link.read(deadline).await.is_ok()
+            {}
+            if !is_working(link) {
+                return Ok(());
+            }
+            while is_working(link) {
+                link.read(started + limit)
+                    .await
+                    .map_err(|stop| lost(stop, first, limit))?;
+            }
+        }
     }
 
     fn time_for(&self, request: &Line) -> Duration {

@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use super::{
     halt::{Blame, Step, skip},
     judge::Exchange,
+    link::settles,
+    prompts::Effect,
     run::Run,
     workspace,
 };
-use crate::{Outcome, live::Line};
+use crate::{Outcome, live::Line, monitor::message_kind};
 
 const NO_PROMPTS_LEFT: &str = "no prompts are left: raise --max-prompts";
 
@@ -43,10 +45,20 @@ pub(super) struct Past {
     pub(super) active_on: Option<usize>,
     /// The connection on which it was made.
     pub(super) made_on: usize,
-    /// A text of each prompt.
-    pub(super) asked: Vec<String>,
+    pub(super) asked: Vec<Asked>,
     /// The agent's lines during those turns.
     pub(super) heard: Vec<Line>,
+}
+
+/// One turn of a [`Past`].
+#[derive(Clone)]
+pub(super) struct Asked {
+    pub(super) prompt: Line,
+    /// The last text in it.
+    pub(super) text: String,
+    /// The id that version 2 gives to its message.
+    pub(super) id: Value,
+    pub(super) was_answered: bool,
 }
 
 #[derive(Default)]
@@ -54,15 +66,26 @@ pub(super) struct Memory {
     pub(super) conversation: Option<Past>,
     pub(super) with_notices: Option<Past>,
     pub(super) with_subagents: Option<Past>,
+    pub(super) with_tool: Option<Past>,
+    pub(super) with_key: Option<Past>,
+    /// The sessions that were prompted in a subfolder of the project.
+    pub(super) nested: Vec<String>,
+    pub(super) effects: [Effect; 4],
+    /// The prompts that made the agent wait for a terminal, list background work, and offer to cancel an item.
+    pub(super) terminal_prompt: Option<String>,
+    pub(super) background_prompt: Option<String>,
+    pub(super) cancellable_prompt: Option<String>,
+    /// Whether a request waits for the turn to end, although a cancel does not.
+    pub(super) is_serial: bool,
+    /// Whether this probe has seen a cancelled turn end with an error, and a plain one then work.
+    pub(super) doubts_an_error: bool,
     /// The ids of the sessions that were prompted, and so may be in the agent's store.
     pub(super) prompted: Vec<String>,
     /// Whether `session/new` was refused until the suite signed in.
     pub(super) sign_in_guards_sessions: bool,
     /// Whether the agent took an MCP server that holds the secret.
     pub(super) secret_planted: bool,
-    /// Whether the busy prompt was seen to keep a turn open for long enough to be cancelled.
-    pub(super) stays_busy: bool,
-    /// Whether such a turn said nothing, so that waiting for it to speak is a waste of time.
+    /// Whether the busy prompt's turn said nothing, so that waiting for it to speak is a waste of time.
     pub(super) is_quiet_when_busy: bool,
 }
 
@@ -77,6 +100,8 @@ impl Memory {
             &mut self.conversation,
             &mut self.with_notices,
             &mut self.with_subagents,
+            &mut self.with_tool,
+            &mut self.with_key,
         ] {
             past.take_if(|past| is_lost(past));
         }
@@ -139,7 +164,10 @@ impl Run {
     /// Closes a session that is no longer needed, since some agents keep a process for each.
     /// Says whether it could. Another probe judges `session/close`.
     pub(super) async fn dismiss(&mut self, session: &Session) -> Step<bool> {
-        if !self.offers("sessionCapabilities.close") || self.has_failed("close.works") {
+        if !self.offers("sessionCapabilities.close")
+            || self.has_failed("close.works")
+            || self.has_failed("session.baseline")
+        {
             return Ok(false);
         }
         let closed = self.call("session/close", session.params()).await;
@@ -161,28 +189,31 @@ impl Run {
         outcomes.any(|outcome| matches!(outcome, Outcome::Fail | Outcome::Warn))
     }
 
-    /// Counts a prompt against the number that was announced.
-    pub(super) fn spend_prompt(&mut self) -> Step {
+    /// Sends a prompt, and counts it against the number that was announced.
+    pub(super) fn submit(&mut self, params: Value) -> Step<Line> {
         let Some(left) = self.prompts_left.checked_sub(1) else {
             return skip(NO_PROMPTS_LEFT);
         };
         self.prompts_left = left;
-        self.link().prompted = true;
-        Ok(())
+        let link = self.link();
+        let session = params["sessionId"].as_str().unwrap_or_default();
+        link.prompted.insert(session.to_owned());
+        Ok(link.request("session/prompt", params))
     }
 
     /// Starts a turn of content `blocks`.
     pub(super) fn prompt_blocks(&mut self, session: &Session, blocks: Value) -> Step<Line> {
-        self.spend_prompt()?;
+        let prompt = self.submit(json!({"sessionId": session.id, "prompt": blocks}))?;
+        self.remember(session);
+        self.link().client.conduct.cancelled.remove(&session.id);
+        Ok(prompt)
+    }
+
+    /// Notes a session that the agent may store, so that it is deleted in the end.
+    pub(super) fn remember(&mut self, session: &Session) {
         if !self.memory.prompted.contains(&session.id) {
             self.memory.prompted.push(session.id.clone());
         }
-        let link = self.link();
-        link.client.conduct.cancelled.remove(&session.id);
-        Ok(link.request(
-            "session/prompt",
-            json!({"sessionId": session.id, "prompt": blocks}),
-        ))
     }
 
     pub(super) fn prompt(&mut self, session: &Session, text: &str) -> Step<Line> {
@@ -201,8 +232,14 @@ impl Run {
 
     /// Sends a prompt that has to be refused. It counts only if the agent takes it after all.
     pub(super) async fn stray_prompt(&mut self, params: Value) -> Step<Exchange> {
-        self.spend_prompt()?;
-        let answer = self.call("session/prompt", params).await?;
+        let prompt = self.submit(params)?;
+        let answer = self.reply(&prompt).await?;
+        // In version 2 its work is still to come, if there is any.
+        let patience = self.settings.patience();
+        let _ = self
+            .link()
+            .find(&prompt, patience, |line| settles(line, &prompt))
+            .await;
         self.prompts_left += usize::from(!answer.succeeded());
         Ok(answer)
     }
@@ -225,13 +262,28 @@ impl Run {
 
     /// `session` as it stands after `turn`, its first.
     pub(super) fn past(&mut self, session: &Session, turn: &Exchange) -> Past {
-        let text = turn.request.params()["prompt"][0]["text"].as_str();
         Past {
             session: session.clone(),
             active_on: Some(self.connections),
             made_on: self.connections,
-            asked: text.into_iter().map(str::to_owned).collect(),
+            asked: vec![self.asked(session, turn)],
             heard: self.link().since(&turn.request).to_vec(),
+        }
+    }
+
+    pub(super) fn asked(&mut self, session: &Session, turn: &Exchange) -> Asked {
+        let (prompt, link) = (turn.request.clone(), self.link());
+        let blocks = prompt.params()["prompt"].as_array();
+        let text = blocks.and_then(|blocks| blocks.last()?["text"].as_str());
+        Asked {
+            text: text.unwrap_or_default().to_owned(),
+            id: link.reply(&prompt).map_or(Value::Null, |reply| {
+                reply.message["result"]["messageId"].clone()
+            }),
+            was_answered: !said(link.since(&prompt), &session.id, "agent_message")
+                .trim()
+                .is_empty(),
+            prompt,
         }
     }
 
@@ -268,22 +320,39 @@ pub(super) fn is_update(line: &Line, session: &str, kind: &str) -> bool {
 
 /// Whether `line` adds to the conversation of `session`, unlike an update of its state.
 pub(super) fn is_history(line: &Line, session: &str) -> bool {
-    [
-        "user_message_chunk",
-        "agent_message_chunk",
-        "agent_thought_chunk",
-        "tool_call",
-        "tool_call_update",
-    ]
-    .iter()
-    .any(|kind| is_update(line, session, kind))
+    kind(line, session)
+        .is_some_and(|kind| message_kind(kind).is_some() || kind.starts_with("tool_call"))
 }
 
-/// The joined text of the chunks of `kind` for `session`.
-pub(super) fn said(lines: &[Line], session: &str, kind: &str) -> String {
-    let chunks = lines.iter().filter(|line| is_update(line, session, kind));
-    chunks
-        .filter_map(|line| line.params()["update"]["content"]["text"].as_str())
+/// Whether it is history of the agent's making.
+pub(super) fn is_output(line: &Line, session: &str) -> bool {
+    is_history(line, session) && kind(line, session).and_then(message_kind) != Some("user_message")
+}
+
+/// Whether `line` reports the user's message of this id.
+pub(super) fn echoes(line: &Line, session: &str, id: &Value) -> bool {
+    is_history(line, session)
+        && !is_output(line, session)
+        && line.params()["update"]["messageId"] == *id
+}
+
+fn kind<'a>(line: &'a Line, session: &str) -> Option<&'a str> {
+    update(line, session)?["sessionUpdate"].as_str()
+}
+
+/// The joined text of the messages of one kind, such as `agent_message`, whole or in chunks.
+pub(super) fn said(lines: &[Line], session: &str, message: &str) -> String {
+    let lines = lines
+        .iter()
+        .filter(|line| kind(line, session).and_then(message_kind) == Some(message));
+    let contents = lines.map(|line| &line.params()["update"]["content"]);
+    contents
+        .flat_map(|content| {
+            content
+                .as_array()
+                .map_or(std::slice::from_ref(content), Vec::as_slice)
+        })
+        .filter_map(|block| block["text"].as_str())
         .collect()
 }
 

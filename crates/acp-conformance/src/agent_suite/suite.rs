@@ -10,9 +10,11 @@ use super::{
     target::Target,
 };
 use crate::{
-    Report, Result, Side,
+    Error, Report, Result, Side,
     report::{Criteria, Subject},
     rules::Selection,
+    schema::Schema,
+    version::Version,
 };
 
 pub(super) const PLAIN_PROMPT: &str = "Reply with the one word OK. Use no tools.";
@@ -20,7 +22,7 @@ pub(super) const BUSY_PROMPT: &str =
     "Count from one to five hundred in words, one number a line. Use no tools.";
 pub(super) const TOOL_PROMPT: &str = "Run the shell command `touch made.txt` in the working directory, \
      asking for permission if you need it. Try once, even if it was refused before, then stop.";
-pub(super) const MAX_PROMPTS: usize = 50;
+pub(super) const MAX_PROMPTS: usize = 100;
 pub(super) const TIMEOUT_SECONDS: f64 = 30.0;
 pub(super) const TURN_TIMEOUT_SECONDS: f64 = 120.0;
 pub(super) const QUIET_SECONDS: f64 = 0.25;
@@ -94,6 +96,7 @@ pub struct AgentSuite {
     settings: Settings,
     only: Vec<String>,
     strict: bool,
+    protocol: u16,
 }
 
 impl AgentSuite {
@@ -127,7 +130,14 @@ impl AgentSuite {
             settings: Settings::default(),
             only: Vec::new(),
             strict: false,
+            protocol: 1,
         }
+    }
+
+    /// The version of the protocol to speak: 1 by default, or 2, which is a preview.
+    pub fn protocol(mut self, version: u16) -> Self {
+        self.protocol = version;
+        self
     }
 
     /// A prompt that gets a short answer and needs no tool.
@@ -142,7 +152,7 @@ impl AgentSuite {
         self
     }
 
-    /// A prompt that makes the agent ask for permission. The suite grants it in two turns, so
+    /// A prompt that makes the agent ask for permission. The suite grants it in several turns, so
     /// what it asks for must be harmless.
     pub fn tool_prompt(mut self, text: impl Into<String>) -> Self {
         self.settings.tool_prompt = text.into();
@@ -161,14 +171,15 @@ impl AgentSuite {
         self
     }
 
-    /// Adds a prompt that shows off a feature, such as plans or terminals. It is sent once as a
-    /// client that offers everything and once as one that offers nothing, with permission granted.
+    /// Adds a prompt that shows off a feature, such as plans or terminals. It is sent as a client
+    /// that offers everything, as one that offers a part and as one that offers nothing, with
+    /// permission granted.
     pub fn feature_prompt(mut self, text: impl Into<String>) -> Self {
         self.settings.feature_prompts.push(text.into());
         self
     }
 
-    /// The most prompts to send, 50 by default. Rules that would need more are not exercised.
+    /// The most prompts to send, 100 by default. Rules that would need more are not exercised.
     pub fn max_prompts(mut self, count: usize) -> Self {
         self.settings.max_prompts = count;
         self
@@ -231,8 +242,16 @@ impl AgentSuite {
     /// a fixture file cannot be read, or the agent does not list the sign-in method. An agent's
     /// faults are in the [`Report`].
     pub async fn run(self) -> Result<Report> {
+        let version = Version::from_number(self.protocol.into()).ok_or_else(|| {
+            Error::usage(format!(
+                "there is no protocol version {}; choose 1 or 2",
+                self.protocol
+            ))
+        })?;
         let criteria = Criteria {
-            only: Selection::to_judge(&self.only, Some(Side::Agent))?,
+            version,
+            schema: Schema::official(version),
+            only: Selection::to_judge(&self.only, Some(Side::Agent), version)?,
             strict: self.strict,
             ..Criteria::default()
         };

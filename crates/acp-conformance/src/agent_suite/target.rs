@@ -2,8 +2,8 @@
 
 use std::{fmt, pin::Pin, process::Command, time::Duration};
 
-use acp_client::{Process, ProcessOptions};
 use acp_peer::Transport;
+use acp_process::{Process, ProcessOptions};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     task::JoinSet,

@@ -32,7 +32,12 @@ impl Workspace {
             root,
             _folder: folder,
         };
-        for path in [workspace.project(), workspace.library(), workspace.unused()] {
+        for path in [
+            workspace.project(),
+            workspace.library(),
+            workspace.unused(),
+            workspace.nested(),
+        ] {
             fs::create_dir(path)?;
         }
         let picture = base64::engine::general_purpose::STANDARD.decode(PNG);
@@ -51,6 +56,11 @@ impl Workspace {
     /// The working directory of every session.
     pub(super) fn project(&self) -> PathBuf {
         self.root.join("project")
+    }
+
+    /// A folder within the project.
+    pub(super) fn nested(&self) -> PathBuf {
+        self.project().join("nested")
     }
 
     /// An additional directory.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::report::print;
 use crate::rules::Selection;
+use crate::version::Version;
 use crate::{Result, Rule, Side};
 
 const BOLD: Style = Style::new().bold();
@@ -23,11 +24,15 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// The version of the protocol
+    #[arg(long, value_name = "VERSION", default_value = "1")]
+    protocol: Version,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let selection = Selection::new(&args.ids)?;
-    let rules: Vec<_> = Rule::all()
+    let selection = Selection::new(&args.ids, &[args.protocol])?;
+    let all = args.protocol.rules();
+    let rules: Vec<_> = all
         .iter()
         .filter(|rule| selection.contains(rule.id()))
         .filter(|rule| {
@@ -38,7 +43,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     print(&match rules[..] {
         _ if args.json => format!("{:#}\n", rules.into_iter().map(to_json).collect::<Value>()),
         [rule] => explain(rule),
-        _ if args.ids.is_empty() => list(&rules) + &totals(),
+        _ if args.ids.is_empty() => list(&rules) + &totals(all),
         _ => list(&rules),
     })?;
     Ok(ExitCode::SUCCESS)
@@ -52,6 +57,7 @@ fn status(rule: &Rule, side: Side) -> String {
     match rule.why_unchecked(side) {
         Some(reason) => format!("unchecked: {reason}"),
         None if !rule.is_checked(side) => "unchecked".to_owned(),
+        None if side == Side::Client && rule.version().is_v2() => "checked by `check`".to_owned(),
         None if rule.is_monitored() => format!("checked by `{side}` and `check`"),
         None => format!("checked by `{side}`"),
     }
@@ -61,12 +67,7 @@ fn explain(rule: &Rule) -> String {
     let mut rows = vec![
         ("level", rule.level().to_string()),
         ("topic", rule.topic().to_owned()),
-        (
-            "applies when",
-            rule.gate()
-                .replace("`A.", "`agentCapabilities.")
-                .replace("`C.", "`clientCapabilities."),
-        ),
+        ("applies when", rule.gate_in_full()),
     ];
     rows.extend(sides(rule).map(|side| (side.as_str(), status(rule, side))));
     rows.extend(rule.caveats().map(|caveat| ("note", caveat.to_owned())));
@@ -108,11 +109,10 @@ fn list(rules: &[&Rule]) -> String {
     out
 }
 
-fn totals() -> String {
+fn totals(all: &[Rule]) -> String {
     let [agent, client] = SIDES.map(|side| {
         let observable = || {
-            Rule::all()
-                .iter()
+            all.iter()
                 .filter(|rule| rule.binds(side) && rule.is_observable())
         };
         format!(
@@ -121,7 +121,7 @@ fn totals() -> String {
             observable().count()
         )
     });
-    format!("{} rules. Checked: {agent}, {client}.\n", Rule::all().len())
+    format!("{} rules. Checked: {agent}, {client}.\n", all.len())
 }
 
 fn to_json(rule: &Rule) -> Value {

@@ -21,7 +21,11 @@ pub(super) fn check_methods(judge: &mut Judge<'_>, handshake: &Handshake, result
             &path,
         );
     }
-    match repeated(methods.iter().map(|method| &method["id"])) {
+    match repeated(
+        methods
+            .iter()
+            .map(|method| &method[handshake.version.sign_in_key()]),
+    ) {
         Some(id) => judge.fail(
             "auth.method-ids-unique",
             fault(format!("two sign-in methods have the id {}", quoted(id)))
@@ -48,10 +52,18 @@ impl Connection {
         let (Some(methods), Some(id)) = (self.auth_methods(), params["methodId"].as_str()) else {
             return;
         };
+        // In version 2, a sign-in with no method listed breaks `auth.logout-gated`.
+        let version = self.version();
+        if version.is_v2() && methods.is_empty() {
+            return;
+        }
+        let name = version.method("authenticate");
         let named = |what: &str| {
-            fault(format!("`authenticate` names {}, {what}", quoted(id))).at("$.params.methodId")
+            fault(format!("`{name}` names {}, {what}", quoted(id))).at("$.params.methodId")
         };
-        let chosen = methods.iter().find(|method| method["id"] == id);
+        let chosen = methods
+            .iter()
+            .find(|method| method[version.sign_in_key()] == id);
         if judge.check("auth.method-advertised", chosen.is_some(), || {
             named("which is not in `authMethods`")
         }) && methods.iter().any(is_terminal)
@@ -73,7 +85,8 @@ impl Connection {
                     .at("$.error.code")
             });
         }
-        if call.method == "authenticate" {
+        let sign_in = self.version().method("authenticate");
+        if call.method == sign_in {
             self.signed_in = answer.is_ok().then(|| judge.line());
         }
         // Only the first session counts: a sign-in may expire later.
@@ -82,7 +95,11 @@ impl Connection {
             && let Some(line) = self.signed_in.take_if(|line| *line < call.frame.line())
         {
             judge.check("auth.unlocks", !refused, || {
-                fault(format!("`session/new` demands a sign-in, although `authenticate` succeeded on line {line}")).at("$.error.code").see(&call.frame)
+                fault(format!(
+                    "`session/new` demands a sign-in, although `{sign_in}` succeeded on line {line}"
+                ))
+                .at("$.error.code")
+                .see(&call.frame)
             });
         }
     }

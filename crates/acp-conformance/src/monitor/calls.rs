@@ -42,6 +42,7 @@ pub(super) type Answer<'a> = Result<&'a Value, Option<i64>>;
 #[derive(Debug)]
 pub(super) struct Call {
     pub(super) frame: Frame,
+    pub(super) id: Option<Key>,
     pub(super) method: String,
     /// Whether the method is in the schema and went the right way.
     pub(super) standard: bool,

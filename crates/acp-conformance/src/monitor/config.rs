@@ -1,4 +1,4 @@
-//! Modes and config options.
+//! Modes, config options and commands.
 
 use std::collections::HashMap;
 
@@ -119,8 +119,9 @@ impl Connection {
         let (Some(key), Some(options)) = (session, holder["configOptions"].as_array()) else {
             return;
         };
+        let id_key = self.version().option_key();
         let session = self.sessions.entry(key);
-        match repeated(options.iter().map(|option| &option["id"])) {
+        match repeated(options.iter().map(|option| &option[id_key])) {
             Some(id) => judge.fail(
                 "config.ids-unique",
                 fault(format!("two options have the id {}", quoted(id)))
@@ -131,7 +132,7 @@ impl Connection {
         }
         let mut listed = HashMap::new();
         for (index, option) in options.iter().enumerate() {
-            let Some(id) = option["id"].as_str() else {
+            let Some(id) = option[id_key].as_str() else {
                 continue;
             };
             let path = format!("{root}.configOptions[{index}]");
@@ -228,6 +229,7 @@ impl Connection {
         call: &mut Call,
         params: &Value,
     ) {
+        let is_v2 = self.version().is_v2();
         let (Some(session), Some(id)) = (self.configurable(call), params["configId"].as_str())
         else {
             return;
@@ -238,11 +240,12 @@ impl Connection {
         }
         let [latest, earlier] = [&settings.options, &settings.earlier_options]
             .map(|list| list.as_ref()?.get(&Key::of(id)));
+        let is_typed = |name: &str| !is_v2 || params["type"] == name;
         let takes = |choices: Option<&Choices>| match choices {
-            Some(Choices::Boolean) => value.is_boolean(),
+            Some(Choices::Boolean) => value.is_boolean() && is_typed("boolean"),
             Some(Choices::Select(values)) => value
                 .as_str()
-                .is_some_and(|value| values.contains(&Key::of(value))),
+                .is_some_and(|value| values.contains(&Key::of(value)) && is_typed("id")),
             Some(Choices::Any) => true,
             None => false,
         };
@@ -259,6 +262,11 @@ impl Connection {
             Some(Choices::Boolean) => judge.check("config.set-boolean", listed, || {
                 set_to().expected("`type` \"boolean\" with true or false")
             }),
+            Some(Choices::Select(_)) if !is_typed("id") => {
+                judge.check("config.set-boolean", false, || {
+                    set_to().expected("`type` \"id\"")
+                })
+            }
             Some(_) => judge.check("config.set-listed", listed, || {
                 set_to().expected("one of its listed values")
             }),
@@ -280,6 +288,21 @@ impl Connection {
     }
 }
 
+pub(super) fn check_commands(judge: &mut Judge<'_>, commands: &Value, path: String) {
+    let names = || items(commands).iter().map(|command| &command["name"]);
+    let is_malformed = |name: &&str| name.starts_with('/') || name.contains(char::is_whitespace);
+    let malformed = names().filter_map(Value::as_str).find(is_malformed);
+    let malformed = malformed.map(|name| (name, "has white space or a leading slash"));
+    match malformed.or(repeated(names()).map(|name| (name, "is listed twice"))) {
+        Some((name, what)) => judge.fail(
+            "command.names",
+            fault(format!("the command {} {what}", quoted(name))).at(path),
+        ),
+        None if names().next().is_some() => judge.pass("command.names"),
+        None => {}
+    }
+}
+
 fn check_current_mode(judge: &mut Judge<'_>, current: &str, listed: bool, path: &str) {
     judge.check("mode.current-listed", listed, || {
         fault(format!(
@@ -296,6 +319,16 @@ fn check_select(judge: &mut Judge<'_>, id: &str, option: &Value, of_child: bool,
         judge.fail(
             "config.ids-unique",
             has(format!("lists the value {} twice", quoted(value))),
+        );
+    }
+    if let Some(group) = repeated(
+        items(&option["options"])
+            .iter()
+            .map(|group| &group["groupId"]),
+    ) {
+        judge.fail(
+            "config.ids-unique",
+            has(format!("lists the group {} twice", quoted(group))),
         );
     }
     if let Some(current) = option["currentValue"].as_str() {

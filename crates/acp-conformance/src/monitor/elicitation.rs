@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::calls::{Answer, Call};
+use super::calls::{Answer, Call, id_key};
 use super::connection::Connection;
 use super::judge::{Judge, fault, quoted};
 use super::recent::{Key, Recent};
@@ -68,7 +68,21 @@ impl Connection {
             }
         }
 
+        self.question_asked(call, false);
         match (call.session, params.get("requestId")) {
+            (session, Some(id)) if self.version().is_v2() && !self.joined_late => {
+                let is_open = self.calls[Side::Client].open.contains(id_key(id)) != Some(false);
+                let what = if is_open {
+                    "both a session and a request"
+                } else {
+                    "a request that is not open"
+                };
+                if judge.check("elicit.scope", is_open && session.is_none(), || {
+                    fault(format!("an elicitation names {what}")).at("$.params.requestId")
+                }) {
+                    self.question_tied(call, id_key(id));
+                }
+            }
             (Some(session), _) if self.is_known(session) == Some(true) => {
                 judge.pass("elicit.scope")
             }

@@ -5,12 +5,24 @@ use super::calls::{Answer, Call};
 use super::handshake::Handshake;
 use super::judge::{Fault, Findings, Judge, fault};
 use super::refusal::{METHOD_NOT_FOUND, Refusal};
-use crate::{Rule, Side};
+use crate::Side;
+use crate::version::{Capability, Version};
+
+/// The requests that an agent of version 2 serves if it has sessions at all.
+const BASELINE: [&str; 5] = [
+    "session/close",
+    "session/list",
+    "session/new",
+    "session/prompt",
+    "session/resume",
+];
 
 /// The receiver's capability for a method, and the rule against calling it without.
-fn gate(method: &str) -> Option<(&'static str, &'static str)> {
+fn gate(version: Version, method: &str) -> Option<(&'static str, &'static str)> {
     Some(match method {
-        "logout" => ("auth.logout", "auth.logout-gated"),
+        "terminal/cancel" => return None,
+        _ if version.is_v2() && BASELINE.contains(&method) => ("session", "session.gated"),
+        "logout" | "auth/login" | "auth/logout" => ("auth.logout", "auth.logout-gated"),
         "session/load" => ("loadSession", "load.gated"),
         "session/resume" => ("sessionCapabilities.resume", "resume.gated"),
         "session/close" => ("sessionCapabilities.close", "close.gated"),
@@ -27,7 +39,8 @@ fn gate(method: &str) -> Option<(&'static str, &'static str)> {
 /// The rule that a method is served, and whether a success is all that the rule asks for.
 fn service(method: &str) -> Option<(&'static str, bool)> {
     Some(match method {
-        "logout" => ("auth.logout-works", false),
+        "terminal/cancel" => return None,
+        "logout" | "auth/login" | "auth/logout" => ("auth.logout-works", false),
         "session/new" => ("session.new", true),
         "session/load" => ("load.works", false),
         "session/resume" => ("resume.works", false),
@@ -58,13 +71,16 @@ impl Handshake {
     ) -> bool {
         let lacking = self.offers(judge.side.other(), capability) == Some(false);
         if lacking {
-            judge.fail(rule, ungated(judge.side.other(), capability, what).at(path));
+            judge.fail(
+                rule,
+                self.ungated(judge.side.other(), capability, what).at(path),
+            );
         }
         !lacking
     }
 
     pub(super) fn method_gate(&self, judge: &mut Judge<'_>, call: &mut Call) {
-        if let Some((capability, rule)) = gate(&call.method)
+        if let Some((capability, rule)) = gate(self.version, &call.method)
             && !self.require(
                 judge,
                 rule,
@@ -82,18 +98,28 @@ impl Handshake {
     }
 
     /// Any other error may have a cause that the transcript does not show.
-    pub(super) fn check_served(&self, judge: &mut Judge<'_>, call: &Call, answer: Answer<'_>) {
+    pub(super) fn check_served(&mut self, judge: &mut Judge<'_>, call: &Call, answer: Answer<'_>) {
         let Some((rule, success_passes)) = service(&call.method) else {
             return;
         };
         // Asked again here, since the call may have been sent before the capabilities were known.
         let offered = self.result.is_some()
-            && gate(&call.method)
+            && gate(self.version, &call.method)
                 .is_none_or(|(capability, _)| self.offers(judge.side, capability) == Some(true));
         if !(call.sound && call.valid && call.refusals.is_empty() && offered) {
             return;
         }
+        let baseline = BASELINE
+            .iter()
+            .position(|name| self.version.is_v2() && *name == call.method);
+        if let Some(index) = baseline.filter(|_| answer.is_ok()) {
+            self.baseline_served |= 1 << index;
+            if self.baseline_served.count_ones() as usize == BASELINE.len() {
+                judge.pass("session.baseline");
+            }
+        }
         if answer == Err(Some(METHOD_NOT_FOUND)) {
+            let rule = baseline.map_or(rule, |_| "session.baseline");
             let message = format!(
                 "`{}` gets \"method not found\", although the {} has to serve it",
                 call.method, judge.side
@@ -107,10 +133,10 @@ impl Handshake {
     /// Tells the ledger which rules these capabilities make apply. A prohibition passes if it
     /// applied and a turn went by, which was the chance to break it.
     pub(super) fn finish(&self, findings: &mut Findings, progress: Progress) {
-        if !self.speaks_v1() {
+        if !self.is_understood() {
             return;
         }
-        for rule in Rule::all() {
+        for rule in self.version.rules() {
             let judged = [Side::Agent, Side::Client]
                 .into_iter()
                 .any(|side| rule.binds(side) && findings.judges(side));
@@ -141,7 +167,12 @@ impl Handshake {
                     .unwrap_or_default(),
             );
             path += name;
-            let offered = match path.split_once('.')? {
+            let named = if path == "authMethods" && gate.starts_with("no ") {
+                "A.auth.logout"
+            } else {
+                &path
+            };
+            let offered = match named.split_once('.')? {
                 ("A", capability) => self.offers(Side::Agent, capability)?,
                 ("C", "fs") => {
                     self.offers(Side::Client, "fs.readTextFile")?
@@ -157,10 +188,14 @@ impl Handshake {
             .into_iter()
             .reduce(|a, b| if any { a || b } else { a && b })
     }
-}
 
-fn ungated(receiver: Side, capability: &str, what: &str) -> Fault {
-    fault(format!(
-        "{what} is sent, but the {receiver} did not advertise `{receiver}Capabilities.{capability}`"
-    ))
+    fn ungated(&self, receiver: Side, capability: &str, what: &str) -> Fault {
+        let path = match self.version.capability(receiver, capability) {
+            Capability::At(path) => path,
+            Capability::Fixed(_) => capability.to_owned(),
+        };
+        fault(format!(
+            "{what} is sent, but the {receiver} did not advertise `{path}`"
+        ))
+    }
 }

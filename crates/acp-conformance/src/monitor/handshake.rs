@@ -2,61 +2,75 @@
 
 use serde_json::Value;
 
-use super::auth;
 use super::calls::{Answer, Call};
 use super::judge::{Judge, fault};
 use super::refusal::{AUTH_REQUIRED, INVALID_REQUEST, Refusal};
+use super::{auth, version};
+use crate::version::{Capability, Version};
 use crate::{Frame, Side};
-
-/// The highest version of the protocol that exists, if only as a draft.
-const NEWEST_VERSION: u64 = 2;
-
-/// Names that version 2 has and version 1 lacks.
-pub(super) const V2_METHODS: &[&str] = &[
-    "auth/login",
-    "auth/logout",
-    "terminal/cancel",
-    "tool_call/cancel",
-];
-pub(super) const V2_UPDATES: &[&str] = &[
-    "agent_message",
-    "agent_thought",
-    "replay_complete",
-    "state_update",
-    "terminal_output_chunk",
-    "terminal_update",
-    "tool_call_content_chunk",
-    "user_message",
-];
 
 #[derive(Debug, Default)]
 pub(super) struct Handshake {
+    /// The version that the connection is judged by.
+    pub(super) version: Version,
     /// The params of the `initialize` that succeeded, or else of the latest one.
     pub(super) params: Option<Value>,
     pub(super) result: Option<Value>,
+    /// A bit for each baseline method of version 2 that has succeeded.
+    pub(super) baseline_served: u8,
     /// The `initialize` that is open or has succeeded.
     request: Option<Frame>,
+    is_open: bool,
+    /// The first call of each side ahead of a success that only version 2 forbids.
+    early: [Option<Frame>; 2],
+    /// The client's first other request behind a success.
+    next_request: Option<Frame>,
 }
 
 impl Handshake {
+    pub(super) fn new(version: Version) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
     /// False once another version has been agreed. Only the envelope can be judged then.
-    pub(super) fn speaks_v1(&self) -> bool {
+    pub(super) fn is_understood(&self) -> bool {
         self.result
             .as_ref()
             .and_then(|result| result["protocolVersion"].as_u64())
-            .is_none_or(|version| version == 1)
+            .is_none_or(|agreed| agreed == u64::from(self.version.number()))
     }
 
     /// Whether `side` advertised the capability at a dotted path. `None` until it has had its say.
     pub(super) fn offers(&self, side: Side, capability: &str) -> Option<bool> {
-        let capabilities = match side {
-            Side::Agent => &self.result.as_ref()?["agentCapabilities"],
-            Side::Client => &self.params.as_ref()?["clientCapabilities"],
+        let said = match side {
+            Side::Agent => self.result.as_ref(),
+            Side::Client => self.params.as_ref(),
         };
-        let value = capability
-            .split('.')
-            .fold(capabilities, |value, key| &value[key]);
-        Some(value.is_object() || *value == true)
+        let path = match self.version.capability(side, capability) {
+            Capability::At(path) => path,
+            Capability::Fixed(offered) => return Some(offered),
+        };
+        let value = path.split('.').fold(said?, |value, key| &value[key]);
+        let lists_methods = path == "authMethods" && value.get(0).is_some();
+        Some(value.is_object() || *value == true || lists_methods)
+    }
+
+    /// Sees every call.
+    pub(super) fn called(&mut self, call: &Call) {
+        let side = call.frame.side();
+        if side == Side::Client && (call.id.is_none() || call.method == "initialize") {
+            return;
+        }
+        let first = match (side, &self.result) {
+            (Side::Agent, Some(_)) => return,
+            (Side::Client, Some(_)) => &mut self.next_request,
+            (Side::Client, None) if call.method.starts_with("session/") => return,
+            (_, None) => &mut self.early[side as usize],
+        };
+        first.get_or_insert_with(|| call.frame.clone());
     }
 
     /// A request that is sent right behind an open `initialize` may find it finished, so is not included.
@@ -89,37 +103,66 @@ impl Handshake {
     }
 
     pub(super) fn offered(&mut self, judge: &mut Judge<'_>, call: &mut Call) {
-        if let Some(first) = &self.request {
-            // No answer to a second one is defined.
+        let may_repeat = self.version.is_v2() && !self.is_open && self.next_request.is_none();
+        if let Some(first) = self.request.as_ref().filter(|_| !may_repeat) {
+            // Version 1 defines no answer to a second one.
             call.valid = false;
+            if self.version.is_v2() && self.next_request.is_some() {
+                let why = "that is repeated behind another request";
+                call.refusals
+                    .insert(0, Refusal::new("init.late", INVALID_REQUEST, why));
+            }
             return judge.fail(
                 "init.once",
                 fault("`initialize` is sent a second time").see(first),
             );
         }
         judge.pass("init.once");
-        if call.params["protocolVersion"] == 1 {
-            judge.check(
-                "init.client-info",
-                !call.params["clientInfo"].is_null(),
-                || {
-                    fault("`initialize` has no `clientInfo`")
-                        .at("$.params.clientInfo")
-                        .expected("a name and a version")
-                },
-            );
+        self.check_info(judge, &call.params);
+        self.is_open = true;
+        if self.result.is_none() {
+            self.params = Some(call.params.clone());
+            self.request = Some(call.frame.clone());
         }
-        self.params = Some(call.params.clone());
-        self.request = Some(call.frame.clone());
     }
 
-    pub(super) fn answered(&mut self, judge: &mut Judge<'_>, call: &Call, answer: Answer<'_>) {
-        // Refusing keys that the schema lacks breaks a milder rule, `shape.unknown-fields`.
-        let excused =
-            answer == Err(Some(AUTH_REQUIRED)) || (answer.is_err() && call.has_extra_keys);
-        if call.sound && call.valid && !excused {
-            check_version(judge, call, answer);
+    /// Judges the params or the result of an `initialize` for its sender's name.
+    pub(super) fn check_info(&self, judge: &mut Judge<'_>, said: &Value) {
+        let (key, (rule, part)) = (
+            self.version.info_key(judge.side),
+            match judge.side {
+                Side::Client => ("init.client-info", "params"),
+                Side::Agent => ("init.agent-info", "result"),
+            },
+        );
+        if said["protocolVersion"] == self.version.number() {
+            judge.check(rule, !said[key].is_null(), || {
+                let what = if part == "result" {
+                    "the result of "
+                } else {
+                    ""
+                };
+                fault(format!("{what}`initialize` has no `{key}`"))
+                    .at(format!("$.{part}.{key}"))
+                    .expected("a name and a version")
+            });
         }
+    }
+
+    pub(super) fn answered(
+        &mut self,
+        judge: &mut Judge<'_>,
+        call: &Call,
+        answer: Answer<'_>,
+        error: &Value,
+    ) {
+        // Refusing keys that the schema lacks breaks `shape.unknown-fields`, and a repeat `init.repeat`.
+        let excused = answer == Err(Some(AUTH_REQUIRED))
+            || (answer.is_err() && (call.has_extra_keys || self.result.is_some()));
+        if call.sound && call.valid && !excused {
+            version::check_choice(judge, self.version, call, answer, error);
+        }
+        self.is_open = false;
         let Ok(result) = answer else {
             self.request
                 .take_if(|request| request.line() == call.frame.line());
@@ -128,66 +171,63 @@ impl Handshake {
         self.params = Some(call.params.clone());
         self.result = Some(result.clone());
         self.request.get_or_insert_with(|| call.frame.clone());
-        if result["protocolVersion"] != 1 {
+        if result["protocolVersion"] != self.version.number() {
             return;
         }
-        if result["info"].is_object()
-            && result["capabilities"].is_object()
-            && result.get("agentCapabilities").is_none()
+        let (this, other) = (self.version, self.version.other());
+        let [info, other_info] = [this, other].map(|version| version.info_key(Side::Agent));
+        let [capabilities, other_capabilities] =
+            [this, other].map(|version| version.pick("agentCapabilities", "capabilities"));
+        if result[other_info].is_object()
+            && result[other_capabilities].is_object()
+            && result.get(capabilities).is_none()
         {
-            let message =
-                "the result names version 1, but has the `info` and `capabilities` of version 2";
+            let (this, other) = (this.number(), other.number());
+            let message = format!(
+                "the result names version {this}, but has the `{other_info}` and `{other_capabilities}` of version {other}"
+            );
             return judge.fail(
                 "init.version-kept",
                 fault(message)
-                    .at("$.result.capabilities")
-                    .expected("`agentInfo` and `agentCapabilities`"),
+                    .at(format!("$.result.{other_capabilities}"))
+                    .expected(format!("`{info}` and `{capabilities}`")),
             );
         }
-        judge.check("init.agent-info", !result["agentInfo"].is_null(), || {
-            fault("the result of `initialize` has no `agentInfo`")
-                .at("$.result.agentInfo")
-                .expected("a name and a version")
-        });
+        self.check_info(judge, result);
         judge.check(
             "mcp.http-offered",
             self.offers(Side::Agent, "mcpCapabilities.http") == Some(true),
             || {
                 fault("MCP servers over HTTP are not offered")
-                    .at("$.result.agentCapabilities.mcpCapabilities.http")
-                    .expected("true")
+                    .at(this.pick(
+                        "$.result.agentCapabilities.mcpCapabilities.http",
+                        "$.result.capabilities.session.mcp.http",
+                    ))
+                    .expected(this.pick("true", "{}"))
             },
         );
         auth::check_methods(judge, self, result);
-    }
-}
-
-fn check_version(judge: &mut Judge<'_>, call: &Call, answer: Answer<'_>) {
-    let Some(offered) = call.params["protocolVersion"].as_u64() else {
-        return;
-    };
-    match answer {
-        _ if offered == 1 => {
-            judge.check("init.respond", answer.is_ok(), || {
-                fault("a valid `initialize` is answered with an error")
-                    .at("$.error")
-                    .see(&call.frame)
-            });
+        if this.is_v2() {
+            self.check_silence(judge);
         }
-        Ok(result) if result["protocolVersion"] == offered && offered <= NEWEST_VERSION => {}
-        _ => {
-            let fell_back = answer.is_ok_and(|result| result["protocolVersion"] != offered);
-            judge.check("init.version-fallback", fell_back, || {
-                let (got, path) = if answer.is_ok() {
-                    ("is echoed", "$.result.protocolVersion")
-                } else {
-                    ("gets an error", "$.error")
-                };
-                fault(format!("an offer of version {offered} {got}"))
-                    .at(path)
-                    .expected("the highest version that the agent speaks")
-                    .see(&call.frame)
-            });
+    }
+
+    fn check_silence(&mut self, judge: &mut Judge<'_>) {
+        for (side, rule) in [
+            (Side::Agent, "init.agent-silent"),
+            (Side::Client, "init.first"),
+        ] {
+            let success = judge.frame;
+            match self.early[side as usize].take() {
+                Some(call) => {
+                    let early = fault("a call is sent before `initialize` has succeeded");
+                    judge
+                        .findings
+                        .about(&call)
+                        .fail(rule, early.at("$.method").see(success));
+                }
+                None => judge.findings.against(side, success).pass(rule),
+            }
         }
     }
 }

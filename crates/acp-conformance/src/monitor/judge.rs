@@ -2,7 +2,22 @@
 
 use crate::report::Ledger;
 use crate::schema::quote;
-use crate::{Finding, Frame, Level, Side, rules};
+use crate::version::Version;
+use crate::{Finding, Frame, Side};
+
+/// The faults in one field that leave the rest of a message fit to be judged by other rules.
+const ASIDES: &[&str] = &[
+    "background.always",
+    "command.names",
+    "config.current-listed",
+    "config.ids-unique",
+    "ext.enum-prefix",
+    "init.agent-info",
+    "replay.complete",
+    "resume.state",
+    "shape.timestamps",
+    "sub.replay-complete",
+];
 
 /// A finding that still lacks its side and offending frame.
 #[derive(Debug)]
@@ -52,9 +67,9 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub(super) fn new(judged: Option<Side>) -> Self {
+    pub(super) fn new(judged: Option<Side>, version: Version) -> Self {
         Self {
-            ledger: Ledger::default(),
+            ledger: Ledger::new(version),
             judged,
         }
     }
@@ -105,7 +120,7 @@ impl Judge<'_> {
 
     pub(super) fn fail(&mut self, id: &'static str, fault: Fault) {
         if self.is_on_trial() {
-            self.blamed |= rules::get(id).level() == Level::Must;
+            self.blamed |= self.findings.ledger.is_must(id) && !ASIDES.contains(&id);
             let finding = self.finding(fault);
             self.findings.ledger.fail(id, finding);
         }
@@ -138,6 +153,14 @@ impl Judge<'_> {
     pub(super) fn undecided(&mut self, id: &'static str, reason: &'static str) {
         if self.is_on_trial() {
             self.findings.ledger.not_exercised(id, reason);
+        }
+    }
+
+    /// The connection was cut off before the rule's last case was decided.
+    pub(super) fn cut_short(&mut self, id: &'static str) {
+        if self.is_on_trial() {
+            let reason = "the connection was cut off while the end may have been still to come";
+            self.findings.ledger.untried(id, "the last case", reason);
         }
     }
 

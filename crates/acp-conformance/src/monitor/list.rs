@@ -23,8 +23,10 @@ pub(super) struct Listings {
     cursors: Recent<()>,
     /// The response that confirmed each deletion.
     deleted: Recent<Frame>,
-    /// The line of the first deletion of a session that is known to have existed.
-    first_deletion: Option<u64>,
+    /// The line and the folder of the latest deletion of a session that had been listed.
+    latest_deletion: Option<(u64, Option<Key>)>,
+    /// The agent's spelling of each folder that it has listed under another name than it was given.
+    spellings: Recent<Key>,
 }
 
 impl Listings {
@@ -38,9 +40,9 @@ impl Listings {
             .is_some_and(|listed| listed.line < line)
     }
 
-    pub(super) fn deleted(&mut self, session: Key, response: &Frame, was_set_up: bool) {
-        if self.listed.remove(session).is_some() || was_set_up {
-            self.first_deletion.get_or_insert(response.line());
+    pub(super) fn deleted(&mut self, session: Key, response: &Frame) {
+        if let Some(listed) = self.listed.remove(session) {
+            self.latest_deletion = Some((response.line(), listed.cwd));
         }
         self.deleted.insert(session, response.clone());
     }
@@ -80,19 +82,34 @@ impl Connection {
         if let Some(cursor) = result["nextCursor"].as_str() {
             self.listings.cursors.insert(Key::of(cursor), ());
         }
-        if self
-            .listings
-            .first_deletion
-            .is_some_and(|line| line < asked)
-        {
-            judge.pass("delete.unlisted");
-        }
+        self.check_keys_private(judge);
+        check_order(judge, result);
         if self.sessions.any_children {
             judge.pass("sub.unlisted");
         }
         let filter = call.params["cwd"]
             .as_str()
             .filter(|filter| *filter != REDACTED);
+        if let Some((deleted, cwd)) = self.listings.latest_deletion
+            && deleted < asked
+            && result["nextCursor"].is_null()
+            && filter.is_none_or(|filter| Some(folder_key(filter)) == cwd)
+        {
+            judge.pass("delete.unlisted");
+        }
+        // An agent may resolve the links in a folder's name, which a session of ours shows.
+        for entry in items(&result["sessions"]) {
+            let given = entry["sessionId"]
+                .as_str()
+                .and_then(|id| self.sessions.table.get(Key::of(id))?.cwd);
+            if let Some((given, shown)) = given.zip(entry["cwd"].as_str().map(folder_key))
+                && given != shown
+// A suite resolves its folder itself, but for Windows.
+&& (self.follows_version || cfg!(windows))
+            {
+                self.listings.spellings.insert(given, shown);
+            }
+        }
         for (index, entry) in items(&result["sessions"]).iter().enumerate() {
             let (Some(id), Some(cwd)) = (entry["sessionId"].as_str(), entry["cwd"].as_str()) else {
                 continue;
@@ -106,7 +123,9 @@ impl Connection {
             if let Some(filter) = filter {
                 judge.check(
                     "list.cwd-filter",
-                    folder_key(filter) == folder_key(cwd),
+                    folder_key(filter) == folder_key(cwd)
+                        || self.listings.spellings.get(folder_key(filter))
+                            == Some(&folder_key(cwd)),
                     || {
                         listed(&format!("although its `cwd` is {}", quoted(cwd)))
                             .expected(quoted(filter))
@@ -138,5 +157,16 @@ impl Connection {
                 }
             }
         }
+    }
+}
+
+fn check_order(judge: &mut Judge<'_>, result: &Value) {
+    let time = |entry: &Value| entry["updatedAt"].as_str()?.parse::<jiff::Timestamp>().ok();
+    let times: Vec<_> = items(&result["sessions"]).iter().filter_map(time).collect();
+    if times.first() != times.last() {
+        judge.check("list.order", times.is_sorted_by(|a, b| a >= b), || {
+            fault("a session is listed ahead of one with a later `updatedAt`")
+                .at("$.result.sessions")
+        });
     }
 }

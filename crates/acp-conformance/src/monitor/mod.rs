@@ -4,6 +4,10 @@
 //! envelope and pairs responses with requests. [`connection`] hands calls and answers to the
 //! topics, one file each, which keep the state of sessions, turns, tools and terminals.
 //!
+//! It serves both versions of the protocol. A rule that carries over is written once, in the words
+//! of version 1, and [`crate::version`] has the other names. [`work`], [`message`], [`replay`],
+//! [`background`] and [`diff`] hold what only version 2 has.
+//!
 //! Three habits keep it from raising false alarms:
 //! - A faulty message is judged once and then understood as well as it can be, so that its
 //!   consequences are not reported as further faults.
@@ -12,10 +16,12 @@
 //! - Every table is bounded. Once one has forgotten something, nothing is concluded from absence.
 
 mod auth;
+mod background;
 mod calls;
 mod cancel;
 mod config;
 mod connection;
+mod diff;
 mod elicitation;
 mod file;
 mod framing;
@@ -24,9 +30,12 @@ mod handshake;
 mod json;
 mod judge;
 mod list;
+mod message;
 mod permission;
+mod question;
 mod recent;
 mod refusal;
+mod replay;
 mod response;
 mod rpc;
 mod session;
@@ -38,6 +47,8 @@ mod terminal;
 mod tool;
 mod turn;
 mod update;
+mod version;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,12 +56,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::report::{Criteria, FrameLog, Ledger};
+use crate::report::{Criteria, FrameLog, Ledger, Protocol};
+use crate::version::Version;
 use crate::{Frame, Outcome, Side};
 use calls::BySide;
+pub(crate) use cancel::SITUATIONS;
 use connection::Connection;
 use framing::Framing;
 use judge::{Findings, fault};
+pub(crate) use message::message_kind;
 
 /// The rules that need a stimulus, but that a transcript holding the stimulus can show to be
 /// broken. The monitor decides these beside every rule that is observed on the wire alone.
@@ -104,6 +118,25 @@ pub(crate) const DECIDED: &[&str] = &[
     "term.unknown",
 ];
 
+/// The same for the rules that only version 2 has.
+pub(crate) const DECIDED_IN_V2: &[&str] = &[
+    "cancel.spares-background",
+    "close.background",
+    "delete.active",
+    "delete.gone",
+    "init.late",
+    "item.cancel-refused",
+    "key.malformed",
+    "key.pending",
+    "key.retry",
+    "list.order",
+    "mcp.refused",
+    "prompt.content-refused",
+    "replay.history-only",
+    "resume.bad-cursor",
+    "session.baseline",
+];
+
 /// Why the monitor does not hold `side` to a rule that would otherwise be its to decide.
 pub(crate) fn exemption(id: &str, side: Side) -> Option<&'static str> {
     match (id, side) {
@@ -113,8 +146,11 @@ pub(crate) fn exemption(id: &str, side: Side) -> Option<&'static str> {
         ("init.omitted-unsupported", _) => {
             Some("each breach fails the `*.gated` rule of its capability")
         }
-        ("error.parse" | "error.invalid-request", Side::Client) => {
+        ("error.parse" | "error.invalid-request" | "error.batch", Side::Client) => {
             Some("a client does well to skip an agent's stray output in silence")
+        }
+        ("cancel.spares-background", Side::Client) => {
+            Some("a client may dismiss any question, so its answer shows nothing")
         }
         _ => None,
     }
@@ -146,6 +182,10 @@ pub(crate) struct Seen {
     pub(crate) frame: Frame,
     /// `None` if the line is not JSON and no message could be recovered from it.
     pub(crate) message: Option<Value>,
+    /// The version that it was judged by.
+    pub(crate) version: Version,
+    /// Whether it is the `idle` that ends a session's work.
+    pub(crate) ends_work: bool,
 }
 
 /// Judges one connection.
@@ -159,7 +199,8 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    /// With `judged`, the other side's lines are understood but never faulted.
+    /// With `judged`, the other side's lines are understood but never faulted, and the version is
+    /// that of `criteria`. Without, it is the one that the connection agrees on.
     pub(crate) fn new(
         criteria: &Criteria,
         source: impl Into<Arc<str>>,
@@ -168,9 +209,9 @@ impl Monitor {
         Self {
             log: FrameLog::new(source.into(), criteria.timeline),
             line: 0,
-            findings: Findings::new(judged),
+            findings: Findings::new(judged, criteria.version),
             framing: BySide::default(),
-            connection: Connection::new(Arc::clone(&criteria.schema)),
+            connection: Connection::new(criteria, judged.is_none()),
         }
     }
 
@@ -202,6 +243,8 @@ impl Monitor {
         Seen {
             frame,
             message: read.value,
+            version: self.connection.version(),
+            ends_work: std::mem::take(&mut self.connection.ended_work),
         }
     }
 
@@ -228,6 +271,29 @@ impl Monitor {
     /// A request need not be answered after all.
     pub(crate) fn excuse(&mut self, asker: Side, id: &Value) {
         self.connection.calls.excuse(asker, id);
+    }
+
+    /// How the turn of `prompt` ends is for a probe to judge.
+    pub(crate) fn excuse_turn(&mut self, prompt: &Frame) {
+        self.connection.excused_prompt = prompt.line();
+    }
+
+    /// Whether a cancelled turn has ended with an error that may have another cause, such as a
+    /// rate limit. It is then left to the caller, who can try that out.
+    pub(crate) fn take_doubtful_error(&mut self) -> bool {
+        self.connection.doubtful_error.take().is_some()
+    }
+
+    /// Whether a message was inserted into a session of version 2, and no work has begun since.
+    pub(crate) fn awaits_work(&self, session: &str) -> bool {
+        let session = self.connection.sessions.table.get(recent::Key::of(session));
+        session.is_some_and(|session| session.work.inserted.is_some())
+    }
+
+    /// Whether a session of version 2 has reported work that has not ended.
+    pub(crate) fn is_working(&self, session: &str) -> bool {
+        let session = self.connection.sessions.table.get(recent::Key::of(session));
+        session.is_some_and(|session| session.work.is_running())
     }
 
     /// A probe has found why the turn that `response` ends was cancelled, and reports it itself.
@@ -257,6 +323,7 @@ impl Monitor {
         }
         self.connection.finish(&mut self.findings, end);
         let mut ledger = self.findings.ledger;
+        ledger.protocol(Protocol::of(&self.connection.schema));
         self.log.finish(&mut ledger);
         ledger
     }

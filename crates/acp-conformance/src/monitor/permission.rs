@@ -21,9 +21,15 @@ impl Connection {
             None if call.valid => judge.pass("perm.option-ids-unique"),
             None => {}
         }
-        if let Some(session) = call.session {
-            self.tool_asked_about(judge, session, &params["toolCall"]);
-        }
+        let Some(session) = call.session else { return };
+        let (tool, root) = self.version().pick(
+            (&params["toolCall"], "$.params.toolCall"),
+            (&params["subject"]["toolCall"], "$.params.subject.toolCall"),
+        );
+        self.check_asker_listed(judge, session, &params["subject"]);
+        let is_foreground = !self.is_background(session, tool);
+        self.tool_asked_about(judge, session, tool, root);
+        self.question_asked(call, is_foreground);
     }
 
     pub(super) fn permission_answered(
@@ -48,6 +54,19 @@ impl Connection {
                 .at("$.result.outcome.optionId")
                 .see(&call.frame)
             });
+        }
+        // In version 2, the user's choice may stop the work.
+        let allows = |option: &Value| {
+            option["optionId"] == outcome["optionId"]
+                && option["kind"]
+                    .as_str()
+                    .is_some_and(|kind| kind.starts_with("allow"))
+        };
+        if self.version().is_v2()
+            && !items(&call.params["options"]).iter().any(allows)
+            && let Some(session) = self.sessions.of(call)
+        {
+            session.turns.interrupted = judge.line();
         }
         self.check_dismissed(
             judge,

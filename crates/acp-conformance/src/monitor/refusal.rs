@@ -16,6 +16,8 @@ pub(super) const INTERNAL_ERROR: i64 = -32603;
 pub(super) const CANCELLED: i64 = -32800;
 pub(super) const AUTH_REQUIRED: i64 = -32000;
 pub(super) const NOT_FOUND: i64 = -32002;
+/// Only version 2 has this one.
+pub(super) const UNSUPPORTED_VERSION: i64 = -32022;
 pub(super) const KNOWN_CODES: &[i64] = &[
     PARSE_ERROR,
     INVALID_REQUEST,
@@ -48,6 +50,11 @@ impl Refusal {
             judges_success: true,
             judges_errors: true,
         }
+    }
+
+    /// In version 2, a deleted session is gone.
+    pub(super) fn deleted() -> Self {
+        Self::new("delete.gone", NOT_FOUND, "for a deleted session")
     }
 
     /// The request may succeed, but an error has to carry the code.
@@ -134,7 +141,7 @@ fn names_missing_session(judge: &mut Judge<'_>, call: &Call, error: &Value) {
         || call
             .refusals
             .iter()
-            .any(|refusal| refusal.rule == "error.unknown-session");
+            .any(|refusal| matches!(refusal.rule, "error.unknown-session" | "delete.gone"));
     let (data, named) = (&error["data"], error["data"]["sessionId"].as_str());
     if about_session && call.session.is_some() && data != REDACTED && named != Some(REDACTED) {
         judge.check(

@@ -7,9 +7,10 @@ use serde_json::Value;
 use super::calls::{Answer, Call, id_key};
 use super::connection::Connection;
 use super::judge::{Judge, fault};
-use super::refusal::{self, INVALID_REQUEST, KNOWN_CODES, PARSE_ERROR};
+use super::refusal::{self, INVALID_REQUEST, KNOWN_CODES, PARSE_ERROR, UNSUPPORTED_VERSION};
 use super::rpc::EMPTY;
 use crate::schema::quote;
+use crate::version::Version;
 use crate::{Frame, Side};
 
 const BRIEF_CHARS: usize = 200;
@@ -35,7 +36,7 @@ impl Connection {
                 .then_some(("error.invalid-request", INVALID_REQUEST));
             self.calls[judge.side].bad_input(judge.frame, expected);
         } else if let Some(error) = error {
-            error_object(judge, error);
+            error_object(judge, error, self.version());
         }
         let answer: Answer<'_> = match (result, error) {
             (Some(result), None | Some(Value::Null)) => Ok(result),
@@ -60,6 +61,12 @@ impl Connection {
             judge.pass("rpc.notification-silent");
         }
 
+        if let Some(result) = answer
+            .ok()
+            .filter(|_| call.standard && call.method == "initialize")
+        {
+            self.version_answered(judge, &call, result);
+        }
         if let Ok(result) = answer
             && call.standard
             && call.sound
@@ -74,10 +81,10 @@ impl Connection {
             }
         }
         let answer = answer.map(|result| if result.is_null() { &*EMPTY } else { result });
-        if answer != Err(None) && self.handshake.speaks_v1() {
+        if answer != Err(None) && self.handshake.is_understood() {
             refusal::judge_answer(judge, &call, answer, &message["error"]);
         }
-        self.answered(judge, &call, answer);
+        self.answered(judge, &call, answer, &message["error"]);
     }
 
     /// The open request with this id, or failing that, with this id in the other JSON type.
@@ -282,7 +289,7 @@ impl Connection {
     }
 }
 
-fn error_object(judge: &mut Judge<'_>, error: &Value) {
+fn error_object(judge: &mut Judge<'_>, error: &Value, version: Version) {
     let (Some(code), Some(text)) = (error["code"].as_i64(), error["message"].as_str()) else {
         let (path, found, expected) = match error {
             Value::Object(object) if error["code"].is_i64() => {
@@ -306,8 +313,9 @@ fn error_object(judge: &mut Judge<'_>, error: &Value) {
         );
     };
     judge.pass("rpc.error-shape");
-    let reserved =
-        matches!(code, -32768..=-32000 | -32899..=-32800) && !KNOWN_CODES.contains(&code);
+    let reserved = matches!(code, -32768..=-32000 | -32899..=-32800)
+        && !KNOWN_CODES.contains(&code)
+        && !(version.is_v2() && code == UNSUPPORTED_VERSION);
     judge.check("error.reserved-codes", !reserved, || {
         fault(format!(
             "the error code {code} is reserved, and the protocol does not define it"

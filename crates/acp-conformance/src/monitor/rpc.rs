@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 use super::calls::{Call, id_key};
 use super::connection::Connection;
 use super::framing::{Form, Read};
-use super::handshake::V2_METHODS;
+
 use super::judge::{Judge, fault, quoted};
 use super::recent::Key;
 use super::refusal::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Refusal};
 use super::shape;
 use crate::Side;
-use crate::schema::{DRAFT_METHODS, Method, quote};
+use crate::schema::{DRAFT_METHODS, Method, REMOVED_DRAFTS, quote};
 
 /// The specification sets no limit, so a receiver may refuse a line as long as this unread.
 const LARGE_LINE: usize = 1 << 20;
@@ -53,6 +53,7 @@ impl Connection {
 
     fn message(&mut self, judge: &mut Judge<'_>, message: &Value, well_framed: bool) {
         self.notice_missing_start(judge.side, message);
+        self.guess_version(judge, message);
         let version = message.get("jsonrpc");
         let versioned = judge.check(
             "rpc.version",
@@ -79,6 +80,7 @@ impl Connection {
         let method = message["method"].as_str().unwrap_or_default();
         let mut call = Call {
             frame: judge.frame.clone(),
+            id: message.get("id").map(id_key),
             method: method.chars().take(KEPT_METHOD_CHARS).collect(),
             standard: false,
             session: message["params"]["sessionId"].as_str().map(Key::of),
@@ -110,7 +112,7 @@ impl Connection {
         if let Some(id) = id {
             self.request_id(judge, &mut call, id);
         }
-        if message["method"].is_string() && self.handshake.speaks_v1() {
+        if message["method"].is_string() && self.handshake.is_understood() {
             self.method(
                 judge,
                 &mut call,
@@ -161,10 +163,12 @@ impl Connection {
                 .at("$.id")
                 .expected(expected)
         };
+        let version = self.version();
         let plain = judge.check(
             "rpc.id-type",
-            id.is_string() || id.is_number() || id.is_null(),
-            || described("a string or a number"),
+            id.is_string()
+                || version.pick(id.is_number() || id.is_null(), id.is_i64() || id.is_u64()),
+            || described(version.pick("a string or a number", "a string or an integer")),
         ) && judge.check("rpc.id-plain", id.is_string() || id.is_i64(), || {
             described("a string or a 64-bit integer")
         });
@@ -206,6 +210,7 @@ impl Connection {
         if has_id && !self.joined_late {
             self.handshake.expect_initialized(call);
         }
+        self.handshake.called(call);
         let Some(method) = schema.method(&call.method) else {
             return self.other_method(judge, call);
         };
@@ -247,18 +252,37 @@ impl Connection {
     }
 
     fn other_method(&mut self, judge: &mut Judge<'_>, call: &mut Call) {
-        let name = call.method.as_str();
+        let (name, other) = (call.method.as_str(), self.version().other());
         let named =
             |what: &str| fault(format!("the method {} {what}", quoted(name))).at("$.method");
         if name.starts_with('_') {
             judge.pass("ext.method-prefix");
         } else if DRAFT_METHODS.contains(&name) {
             judge.warn("ext.method-prefix", named("is only in the draft schema"));
-        } else if V2_METHODS.contains(&name) && self.handshake.result.is_some() {
+        } else if REMOVED_DRAFTS.contains(&name) {
+            let successor = if name == "session/set_model" {
+                "; config options replace it"
+            } else {
+                ""
+            };
+            judge.warn(
+                "ext.method-prefix",
+                named(&format!("is a draft that was removed{successor}")),
+            );
+        } else if other.owns_method(name) && self.handshake.result.is_some() {
+            let (other, agreed) = (other.number(), self.version().number());
             judge.fail(
                 "init.version-kept",
-                named("belongs to protocol version 2, but version 1 was agreed"),
+                named(&format!(
+                    "belongs to protocol version {other}, but version {agreed} was agreed"
+                )),
             );
+            if self.version().is_v2() {
+                let why = "of another version";
+                call.refusals.push(
+                    Refusal::new("error.unknown-method", METHOD_NOT_FOUND, why).only_errors(),
+                );
+            }
         } else {
             judge.fail(
                 "ext.method-prefix",
@@ -289,8 +313,20 @@ impl Connection {
                 .at("$.params.requestId")
             });
         }
+        let mut withdrawn = Vec::new();
         for call in sent.open.get_mut(id_key(id)).into_iter().flatten() {
             call.withdrawn = true;
+            withdrawn.push((
+                call.session,
+                call.frame.line(),
+                call.params.get("requestId").is_some(),
+            ));
+        }
+        for (session, line, is_tied) in withdrawn {
+            if is_tied {
+                judge.pass("elicit.withdrawn-first");
+            }
+            self.question_settled(session, line);
         }
     }
 

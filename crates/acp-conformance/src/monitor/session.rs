@@ -2,15 +2,20 @@
 
 use serde_json::Value;
 
+use super::background::Background;
 use super::calls::{Answer, Call};
 use super::cancel::Stop;
 use super::config::Settings;
 use super::connection::Connection;
 use super::judge::{Findings, Judge, fault};
+use super::message::Submission;
+use super::question::Question;
 use super::recent::{Key, Recent};
 use super::refusal::{NOT_FOUND, Refusal};
+use super::replay::Resume;
 use super::subagent::Child;
 use super::turn::Turns;
+use super::work::Work;
 use crate::{Frame, Side};
 
 /// How far a session has come on this connection.
@@ -23,7 +28,7 @@ pub(super) enum Standing {
     Named,
     Active,
     Closed,
-    /// What a deleted session answers is up to the agent.
+    /// In version 1, what a deleted session answers is up to the agent.
     Deleted,
 }
 
@@ -56,6 +61,19 @@ pub(super) struct Session {
     pub(super) settings: Settings,
     pub(super) child: Option<Box<Child>>,
     pub(super) has_children: bool,
+    /// The children, and theirs, of an ordinary session.
+    pub(super) descendants: Vec<Key>,
+    pub(super) questions: Vec<Question>,
+    // Only version 2 has the rest.
+    pub(super) work: Work,
+    pub(super) background: Background,
+    pub(super) submissions: Vec<Submission>,
+    pub(super) has_insertions: bool,
+    pub(super) resume: Option<Box<Resume>>,
+    /// Whether a replay ended without a marker, so that a late one is no second fault.
+    pub(super) owes_marker: bool,
+    /// Whether it was closed in good order, so that the agent has nothing more to say of it.
+    pub(super) is_silent: bool,
 }
 
 impl Session {
@@ -85,11 +103,15 @@ impl Sessions {
 
     /// The session at the top of the tree that `key` is in.
     pub(super) fn root(&self, key: Key) -> Option<&Session> {
-        let session = self.table.get(key)?;
-        session
-            .child
-            .as_ref()
-            .map_or(Some(session), |child| self.table.get(child.root))
+        self.table.get(self.root_key(key))
+    }
+
+    pub(super) fn root_key(&self, key: Key) -> Key {
+        let child = self
+            .table
+            .get(key)
+            .and_then(|session| session.child.as_ref());
+        child.map_or(key, |child| child.root)
     }
 
     /// Whether updates of this session may be history, not news.
@@ -120,6 +142,7 @@ impl Connection {
             return;
         }
         let tracked = self.sessions.table.is_complete() && !self.joined_late;
+        let is_v2 = self.version().is_v2();
         let session = self.sessions.entry(key);
         // The agent's early updates may have told the client an id whose `session/new` is still open.
         let early = session.stray.as_ref().is_some_and(|stray| stray.during_new);
@@ -129,7 +152,11 @@ impl Connection {
         if !tracked
             || !matches!(
                 &*call.method,
-                "session/prompt" | "session/set_mode" | "session/set_config_option"
+                "session/prompt"
+                    | "session/set_mode"
+                    | "session/set_config_option"
+                    | "tool_call/cancel"
+                    | "terminal/cancel"
             )
         {
             return;
@@ -153,6 +180,9 @@ impl Connection {
             Standing::Named | Standing::Closed if !early && !session.is_restoring() => {
                 call.refusals.push(refusal)
             }
+            Standing::Deleted if is_v2 && !session.is_restoring() => {
+                call.refusals.push(Refusal::deleted())
+            }
             Standing::Active => {}
             _ => call.refusals.push(refusal.optional()),
         }
@@ -169,6 +199,10 @@ impl Connection {
             Some(true) => {
                 judge.pass("session.known-id");
                 self.check_child_traffic(judge, key);
+                if self.sessions.root(key).is_some_and(|root| root.is_silent) {
+                    let late = fault("a message names a session that has been closed");
+                    judge.fail("close.silent", late.at("$.params.sessionId"));
+                }
             }
             Some(false) if params.get("mode").is_some() && self.sessions.open_news == 0 => {
                 judge.fail(
@@ -220,8 +254,8 @@ impl Connection {
         }
     }
 
-    pub(super) fn session_ended(&mut self, judge: &Judge<'_>, call: &Call) {
-        let deleted = call.method == "session/delete";
+    pub(super) fn session_ended(&mut self, judge: &mut Judge<'_>, call: &Call) {
+        let (deleted, is_v2) = (call.method == "session/delete", self.version().is_v2());
         let Some(session) = self
             .sessions
             .of(call)
@@ -229,8 +263,8 @@ impl Connection {
         else {
             return;
         };
-        let was_set_up = session.standing != Standing::Named;
-        if session.standing == Standing::Active {
+        let was_active = session.standing == Standing::Active;
+        if was_active || (deleted && is_v2) {
             session.standing = if deleted {
                 Standing::Deleted
             } else {
@@ -238,7 +272,10 @@ impl Connection {
             };
         }
         if let Some(key) = call.session.filter(|_| deleted) {
-            self.listings.deleted(key, judge.frame, was_set_up);
+            self.listings.deleted(key, judge.frame);
+        }
+        if let Some(key) = call.session.filter(|_| was_active && is_v2) {
+            self.work_closed(judge, key);
         }
     }
 

@@ -5,13 +5,16 @@ use serde_json::Value;
 use super::Progress;
 use super::calls::{Answer, Call};
 use super::connection::Connection;
-use super::json::items;
+use super::json::{items, repeated};
 use super::judge::{Judge, fault, quoted};
 use super::list::folder_key;
 use super::recent::{Key, Recent};
 use super::refusal::{INVALID_PARAMS, Refusal};
 use super::session::Standing;
+use super::shape::is_absolute;
 use crate::Side;
+use crate::transcript::REDACTED;
+use crate::version::Version;
 
 const SYSTEM_PROMPT: &str = "sessionCapabilities.systemPrompt";
 const OVERRIDE: &str = "sessionCapabilities.systemPrompt.mode.override";
@@ -28,34 +31,60 @@ impl Connection {
                 "$.params.additionalDirectories",
             );
         }
-        for (index, server) in items(&params["mcpServers"]).iter().enumerate() {
-            let (rule, capability, what) = match server["type"].as_str() {
-                Some("http") => (
-                    "mcp.http-gated",
-                    "mcpCapabilities.http",
-                    "an MCP server of type `http`",
-                ),
-                Some("sse") => (
-                    "mcp.sse-gated",
-                    "mcpCapabilities.sse",
-                    "an MCP server of type `sse`",
-                ),
-                _ => continue,
-            };
-            self.handshake.require(
-                judge,
-                rule,
-                capability,
-                what,
-                &format!("$.params.mcpServers[{index}]"),
-            );
-        }
+        self.servers_listed(judge, call, items(&params["mcpServers"]));
         if params["systemPrompt"].is_object() {
             self.system_prompt_sent(judge, call, &params["systemPrompt"]);
         }
         match call.session.filter(|_| call.method != "session/new") {
             Some(key) => self.restore_sent(judge, call, key, params),
             None => self.sessions.open_news += usize::from(call.method == "session/new"),
+        }
+    }
+
+    fn servers_listed(&self, judge: &mut Judge<'_>, call: &mut Call, servers: &[Value]) {
+        let is_v2 = self.version().is_v2();
+        let mut faults = Vec::new();
+        for (index, server) in servers.iter().enumerate() {
+            let kind = server["type"].as_str().unwrap_or_default();
+            let rule = match kind {
+                "http" => "mcp.http-gated",
+                "sse" => "mcp.sse-gated",
+                "stdio" => "mcp.stdio-gated",
+                "" => continue,
+                _ => "",
+            };
+            let capability = format!("mcpCapabilities.{kind}");
+            if self.handshake.offers(Side::Agent, &capability) == Some(false) {
+                faults.push("with an MCP server of a type that was not advertised");
+            }
+            if !rule.is_empty() {
+                let (what, path) = (
+                    format!("an MCP server of type `{kind}`"),
+                    format!("$.params.mcpServers[{index}]"),
+                );
+                self.handshake
+                    .require(judge, rule, &capability, &what, &path);
+            }
+            if server["command"]
+                .as_str()
+                .is_some_and(|command| command != REDACTED && !is_absolute(command))
+            {
+                faults.push("with an MCP server whose `command` is relative");
+            }
+        }
+        let names = servers.iter().map(|server| &server["name"]);
+        match repeated(names.filter(|name| *name != REDACTED)) {
+            Some(name) => {
+                let twice = fault(format!("two MCP servers have the name {}", quoted(name)));
+                judge.fail("mcp.names-unique", twice.at("$.params.mcpServers"));
+                faults.push("with two MCP servers of one name");
+            }
+            None if servers.len() > 1 => judge.pass("mcp.names-unique"),
+            None => {}
+        }
+        if let Some(why) = faults.first().filter(|_| is_v2) {
+            call.refusals
+                .push(Refusal::new("mcp.refused", INVALID_PARAMS, why));
         }
     }
 
@@ -112,13 +141,13 @@ impl Connection {
             .push(Refusal::new("sysprompt.error-code", INVALID_PARAMS, why).only_errors());
     }
 
-    fn restore_sent(&mut self, judge: &mut Judge<'_>, call: &Call, key: Key, params: &Value) {
+    fn restore_sent(&mut self, judge: &mut Judge<'_>, call: &mut Call, key: Key, params: &Value) {
         let takes_system_prompt = self.handshake.offers(Side::Agent, SYSTEM_PROMPT) == Some(true);
         let listed_cwd = self.listings.cwd(key);
         self.listings.revived(key);
         self.sessions.open_restores += 1;
         let session = self.sessions.entry(key);
-        *if call.method == "session/load" {
+        *if replays(self.handshake.version, call) {
             &mut session.open_loads
         } else {
             &mut session.open_resumes
@@ -148,6 +177,9 @@ impl Connection {
                 ))
                 .at("$.params.systemPrompt")
             });
+        }
+        if self.version().is_v2() {
+            self.resume_sent(judge, call, key);
         }
     }
 
@@ -185,6 +217,7 @@ impl Connection {
             self.tools.lose_track();
         }
         session.standing = Standing::Active;
+        session.is_silent = false;
         session.stray.take_if(|stray| stray.during_new);
         session.cwd = call.params["cwd"].as_str().map(folder_key);
         session.system_prompt = Some(system_prompt_key(&call.params));
@@ -201,27 +234,39 @@ impl Connection {
         let Some(key) = call.session else { return };
         self.sessions.open_restores = self.sessions.open_restores.saturating_sub(1);
         let session = self.sessions.entry(key);
-        let loaded = call.method == "session/load";
+        let loaded = replays(self.handshake.version, call);
         let open = if loaded {
             &mut session.open_loads
         } else {
             &mut session.open_resumes
         };
         *open = open.saturating_sub(1);
+        let is_v2 = self.version().is_v2();
+        if is_v2 {
+            self.resume_answered(judge, key, answer.ok());
+        }
+        let session = self.sessions.entry(key);
         let Some(result) = answer.ok().filter(|_| session.child.is_none()) else {
             return;
         };
         (session.standing, session.has_past) = (Standing::Active, true);
         session.restored = Some((call.frame.line(), judge.line()));
         session.cwd = call.params["cwd"].as_str().map(folder_key);
-        if loaded {
-            session.turns.load_ended(judge)
-        } else {
-            judge.pass("resume.no-replay")
+        match (is_v2, loaded) {
+            (true, _) => {}
+            (false, true) => session.turns.load_ended(judge),
+            (false, false) => judge.pass("resume.no-replay"),
         }
         self.settings_returned(judge, key, result);
         self.reach(Progress::Session);
     }
+}
+
+fn replays(version: Version, call: &Call) -> bool {
+    version.pick(
+        call.method == "session/load",
+        !call.params["replayFrom"].is_null(),
+    )
 }
 
 fn system_prompt_key(params: &Value) -> Key {

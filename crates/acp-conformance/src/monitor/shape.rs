@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use serde_json::Value;
 
 use super::calls::Call;
+use super::config::check_commands;
 use super::connection::Connection;
-use super::handshake::V2_UPDATES;
 use super::json::items;
 use super::judge::{Fault, Judge, fault, quoted};
 use super::refusal::{INVALID_PARAMS, Refusal};
@@ -14,6 +14,7 @@ use super::rpc::EMPTY;
 use crate::Side;
 use crate::schema::{Event, JsonPath, Method, Mismatch, quote};
 use crate::transcript::REDACTED;
+use crate::version::Version;
 
 const NAMED_EXTRA_KEYS: usize = 6;
 
@@ -23,6 +24,8 @@ const DRAFT_UPDATES: &[(&str, &str)] = &[
     ("prompt_suggestions_update", "session.promptSuggestions"),
 ];
 const DRAFT_VALUES: &[&str] = &["speed"];
+/// The tags that the drafts add to the open unions of version 2.
+const DRAFT_TAGS: &[&str] = &["acp", "cursor_update", "prompt_suggestions_update", "skill"];
 
 impl Connection {
     pub(super) fn params_shape(
@@ -32,9 +35,46 @@ impl Connection {
         method: &Method,
         params: &Value,
     ) {
-        if method.name == "initialize" && is_other_version(params) {
-            call.valid = true;
+        let Some((mismatches, has_extra_keys)) = self.inspect_params(judge, method, params) else {
+            call.valid = method.name == "initialize";
             return;
+        };
+        call.has_extra_keys = has_extra_keys;
+        call.valid = mismatches.is_empty();
+        if call.valid {
+            return;
+        }
+        let own_rule = |mismatch: &Mismatch| match (&*method.name, &*mismatch.path) {
+            _ if !self.version().is_v2() => None,
+            ("initialize", ".protocolVersion") if !params["protocolVersion"].is_string() => {
+                Some("init.version-malformed")
+            }
+            ("session/prompt", ".idempotencyKey") => Some("key.malformed"),
+            ("session/resume", path) if path.starts_with(".replayFrom") => {
+                Some("resume.bad-cursor")
+            }
+            _ => None,
+        };
+        let why = "with invalid params";
+        let refusal = Refusal::new("error.invalid-params", INVALID_PARAMS, why);
+        call.refusals
+            .push(match mismatches.iter().find_map(own_rule) {
+                Some(rule) => Refusal::new(rule, INVALID_PARAMS, why),
+                None if mismatches.iter().all(|mismatch| mismatch.lenient) => refusal.optional(),
+                None => refusal,
+            });
+    }
+
+    /// Judges the sender. Returns what [`Self::inspect`] does, unless this schema cannot judge the params.
+    pub(super) fn inspect_params(
+        &self,
+        judge: &mut Judge<'_>,
+        method: &Method,
+        params: &Value,
+    ) -> Option<(Vec<Mismatch>, bool)> {
+        let version = self.version();
+        if method.name == "initialize" && is_other_version(version, params) {
+            return None;
         }
         let kind = params["update"]["sessionUpdate"]
             .as_str()
@@ -43,42 +83,46 @@ impl Connection {
             *draft == kind && self.handshake.offers(Side::Client, capability) == Some(true)
         };
         if DRAFT_UPDATES.iter().any(asked_for) {
-            return judge.warn(
-                "ext.enum-prefix",
-                fault(format!(
-                    "the update kind `{kind}` is only in the draft schema"
-                )),
+            let draft = fault(format!(
+                "the update kind `{kind}` is only in the draft schema"
+            ));
+            judge.warn("ext.enum-prefix", draft.at("$.params.update.sessionUpdate"));
+            return None;
+        }
+        if version.other().owns_update(kind) {
+            let (other, agreed) = (version.other().number(), version.number());
+            let foreign = fault(format!(
+                "the update `{kind}` belongs to protocol version {other}, but version {agreed} was agreed"
+            ));
+            judge.fail(
+                "init.version-kept",
+                foreign.at("$.params.update.sessionUpdate"),
             );
+            return None;
         }
 
         let (mismatches, has_extra_keys) = self.inspect(judge, &method.params, params, "$.params");
-        call.has_extra_keys = has_extra_keys;
-        call.valid = mismatches.is_empty();
-        if call.valid {
+        if mismatches.is_empty() {
             judge.pass("shape.params");
-        } else {
-            let refusal = Refusal::new(
-                "error.invalid-params",
-                INVALID_PARAMS,
-                "with invalid params",
-            );
-            call.refusals
-                .push(if mismatches.iter().all(|mismatch| mismatch.lenient) {
-                    refusal.optional()
-                } else {
-                    refusal
-                });
         }
         let sets_boolean = params["type"] == "boolean" || params["value"].is_boolean();
-        report(judge, &mismatches, &method.name, "params", |path| {
-            match (&*method.name, path) {
-                ("session/update", ".update.sessionUpdate") if V2_UPDATES.contains(&kind) => {
-                    "init.version-kept"
-                }
+        report(judge, &mismatches, &method.name, "params", |mismatch| {
+            Some(match (&*method.name, &*mismatch.path) {
                 ("session/set_config_option", ".value") if sets_boolean => "config.set-boolean",
+                _ if !version.is_v2() => "shape.params",
+                // These two have been judged as fields.
+                ("initialize", ".info") if params["info"].is_null() => return None,
+                (_, path) if path.ends_with(".line") && mismatch.found == "0" => return None,
+                ("session/set_config_option", ".type") => "config.set-boolean",
+                ("session/prompt", ".prompt") if params["prompt"].is_array() => "prompt.non-empty",
+                ("session/update", ".update.messageId") => "update.message-id",
+                (_, ".systemPrompt.content") if params["systemPrompt"]["content"].is_array() => {
+                    "sysprompt.content"
+                }
                 _ => "shape.params",
-            }
+            })
         });
+        Some((mismatches, has_extra_keys))
     }
 
     pub(super) fn result_shape(
@@ -88,7 +132,7 @@ impl Connection {
         definition: &str,
         result: &Value,
     ) {
-        if call.method == "initialize" && is_other_version(result) {
+        if call.method == "initialize" && is_other_version(self.version(), result) {
             return;
         }
         if (result.is_null() || *result == *EMPTY)
@@ -108,12 +152,14 @@ impl Connection {
             judge.pass("shape.result");
         }
         call.valid &= mismatches.is_empty();
-        report(judge, &mismatches, &call.method, "result", |path| {
-            if path == ".stopReason" {
-                "prompt.stop-reason"
-            } else {
-                "shape.result"
-            }
+        let is_v2 = self.version().is_v2();
+        report(judge, &mismatches, &call.method, "result", |mismatch| {
+            Some(match &*mismatch.path {
+                ".stopReason" => "prompt.stop-reason",
+                ".info" if is_v2 && result["info"].is_null() => return None,
+                ".messageId" if is_v2 && result.get("stopReason").is_some() => "init.version-kept",
+                _ => "shape.result",
+            })
         });
     }
 
@@ -133,7 +179,14 @@ impl Connection {
                     definition,
                     key,
                     value,
-                } => field(judge, definition, key, value, &At { root, path }),
+                } => field(
+                    judge,
+                    self.version(),
+                    definition,
+                    key,
+                    value,
+                    &At { root, path },
+                ),
                 Event::ExtraKey if extra.len() < NAMED_EXTRA_KEYS => {
                     extra.push(format!("{root}{path}"))
                 }
@@ -143,6 +196,13 @@ impl Connection {
                     value: "object" | "array",
                     ..
                 } if definition == "CreateElicitationRequest" => {}
+                Event::OpenSet {
+                    value,
+                    named: false,
+                } if self.version().is_v2() && DRAFT_TAGS.contains(&value) => {
+                    let draft = format!("{} is only in the draft schema", quoted(value));
+                    judge.warn("ext.enum-prefix", At { root, path }.fault(draft));
+                }
                 Event::OpenSet { value, named } => {
                     let kept = named
                         || value.starts_with('_')
@@ -170,10 +230,10 @@ impl Connection {
 }
 
 /// Another version has other shapes, which this schema cannot judge.
-fn is_other_version(initialize: &Value) -> bool {
+fn is_other_version(ours: Version, initialize: &Value) -> bool {
     initialize["protocolVersion"]
         .as_u64()
-        .is_some_and(|version| version != 1 && version <= u16::MAX.into())
+        .is_some_and(|version| version != u64::from(ours.number()) && version <= u16::MAX.into())
 }
 
 fn report(
@@ -181,18 +241,19 @@ fn report(
     mismatches: &[Mismatch],
     method: &str,
     part: &str,
-    rule: impl Fn(&str) -> &'static str,
+    rule: impl Fn(&Mismatch) -> Option<&'static str>,
 ) {
-    for Mismatch {
+    for mismatch @ Mismatch {
         path,
         expected,
         found,
         ..
     } in mismatches
     {
+        let Some(rule) = rule(mismatch) else { continue };
         let message = format!("`{part}{path}` of `{method}` is {found}");
         judge.fail(
-            rule(path),
+            rule,
             fault(message)
                 .at(format!("$.{part}{path}"))
                 .expected(expected),
@@ -252,7 +313,14 @@ impl At<'_> {
     }
 }
 
-fn field(judge: &mut Judge<'_>, definition: &str, key: &str, value: &Value, at: &At<'_>) {
+fn field(
+    judge: &mut Judge<'_>,
+    version: Version,
+    definition: &str,
+    key: &str,
+    value: &Value,
+    at: &At<'_>,
+) {
     let mut holds = |rule, value: &Value, at: &At<'_>, kind: &str, is_one: fn(&str) -> bool| {
         if let Some(text) = value.as_str().filter(|text| *text != REDACTED) {
             judge.check(rule, is_one(text), || {
@@ -262,7 +330,7 @@ fn field(judge: &mut Judge<'_>, definition: &str, key: &str, value: &Value, at: 
         }
     };
     match (definition, key) {
-        (_, "cwd" | "path") | ("McpServerStdio", "command") => holds(
+        (_, "cwd" | "path" | "oldPath") | ("McpServerStdio", "command") => holds(
             "shape.absolute-paths",
             value,
             at,
@@ -287,6 +355,17 @@ fn field(judge: &mut Judge<'_>, definition: &str, key: &str, value: &Value, at: 
         ("ImageContent" | "AudioContent", "data") | (_, "blob") => {
             holds("shape.base64", value, at, "base64", is_base64)
         }
+        ("TerminalOutput" | "TerminalOutputChunk", "data") => {
+            holds("terminal.base64", value, at, "base64", is_base64)
+        }
+        (_, "updatedAt") if version.is_v2() => {
+            holds("shape.timestamps", value, at, "an RFC 3339 time", |text| {
+                text.parse::<jiff::Timestamp>().is_ok()
+            })
+        }
+        (_, "availableCommands") if version.is_v2() => {
+            check_commands(judge, value, format!("{}{}", at.root, at.path))
+        }
         (_, "updatedAt") => holds("shape.timestamps", value, at, "an ISO 8601 time", is_time),
         (_, "line") if value.is_u64() => {
             judge.check("shape.lines-from-one", *value != 0, || {
@@ -300,7 +379,7 @@ fn field(judge: &mut Judge<'_>, definition: &str, key: &str, value: &Value, at: 
 }
 
 /// POSIX, drive-letter and UNC forms all count, wherever the harness runs.
-fn is_absolute(path: &str) -> bool {
+pub(super) fn is_absolute(path: &str) -> bool {
     matches!(path.as_bytes(), [b'/', ..] | [b'\\', b'\\', ..] | [b'a'..=b'z' | b'A'..=b'Z', b':', b'/' | b'\\', ..])
 }
 

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::End;
 use super::calls::{Call, crossed};
 use super::connection::Connection;
-use super::judge::{Judge, fault, quoted};
-use super::recent::Key;
+use super::judge::{Findings, Judge, fault, quoted};
+use super::recent::{Key, REMEMBERED};
 use super::refusal::{INVALID_PARAMS, Refusal};
 use super::session::Standing;
 use crate::{Frame, Side};
@@ -24,6 +25,10 @@ pub(super) struct Child {
     cancel_revoked: Option<Frame>,
     /// Whether it has been shown its task, or that has been judged.
     pub(super) has_task: bool,
+    /// The state that its parent last showed for it.
+    mirrored: Option<Key>,
+    /// Its own latest state, until its parent shows that too.
+    unmirrored: Option<(Key, Frame)>,
 }
 
 impl Connection {
@@ -51,6 +56,13 @@ impl Connection {
         let has_task = is_past || !self.has_subagents();
         self.sessions.any_children = true;
         self.sessions.entry(parent).has_children = true;
+        let announced = self.child(key).map(|child| child.announced);
+        let is_first = announced < self.resumed_on(parent);
+        self.child_replayed(parent, key, is_first);
+        let descendants = &mut self.sessions.entry(root).descendants;
+        if announced.is_none() && descendants.len() < REMEMBERED {
+            descendants.push(key);
+        }
         let session = self.sessions.entry(key);
         session.standing = Standing::Active;
         match session.stray.take() {
@@ -84,6 +96,8 @@ impl Connection {
                 announced: 0,
                 may_cancel: false,
                 cancel_revoked: None,
+                mirrored: None,
+                unmirrored: None,
                 has_task,
             })
         });
@@ -96,11 +110,58 @@ impl Connection {
             }
         }
         let state = &update["state"];
+        if state.is_object() {
+            child.mirrored = Some(state_key(state));
+            if child
+                .unmirrored
+                .take_if(|(own, _)| Some(*own) == child.mirrored)
+                .is_some()
+            {
+                judge.pass("sub.mirror");
+            }
+        }
         if state["stopReason"] == "error" {
             judge.check("sub.error-detail", !state["error"].is_null(), || {
                 fault("a subagent stops with the reason `error`, but no `error`")
                     .at("$.params.update.state.error")
             });
+        }
+    }
+
+    /// In version 2, a child reports its own state too.
+    pub(super) fn child_state_reported(&mut self, judge: &mut Judge<'_>, key: Key, state: &Value) {
+        let is_live = !self.sessions.is_replaying(key);
+        let Some(child) = self.sessions.entry(key).child.as_mut().filter(|_| is_live) else {
+            return;
+        };
+        let state = state_key(state);
+        if let Some((_, earlier)) = child
+            .unmirrored
+            .take()
+            .filter(|(earlier, _)| *earlier != state)
+        {
+            unmirrored(&mut judge.findings.about(&earlier));
+        }
+        match child.mirrored == Some(state) {
+            true => judge.pass("sub.mirror"),
+            false => child.unmirrored = Some((state, judge.frame.clone())),
+        }
+    }
+
+    pub(super) fn finish_children(&self, findings: &mut Findings, end: End) {
+        fn latest(session: &super::session::Session) -> Option<&Frame> {
+            Some(&session.child.as_ref()?.unmirrored.as_ref()?.1)
+        }
+        let children = self
+            .sessions
+            .table
+            .in_order(|session| latest(session).map(Frame::line));
+        for state in children
+            .into_iter()
+            .filter_map(latest)
+            .filter(|_| end == End::Settled)
+        {
+            unmirrored(&mut findings.about(state));
         }
     }
 
@@ -205,6 +266,9 @@ impl Connection {
             }
             return false;
         };
+        if matches!(&*call.method, "tool_call/cancel" | "terminal/cancel") {
+            return true;
+        }
         if cancels {
             let raced = child.cancel_revoked.as_ref().is_some_and(|revoked| {
                 crossed(revoked, judge.frame, self.calls[Side::Client].has_read)
@@ -232,4 +296,15 @@ impl Connection {
         ));
         true
     }
+}
+
+fn state_key(state: &Value) -> Key {
+    Key::of((state["state"].as_str(), state["stopReason"].as_str()))
+}
+
+fn unmirrored(judge: &mut Judge<'_>) {
+    judge.fail(
+        "sub.mirror",
+        fault("a subagent's state is not copied to its parent's `subagent_update`"),
+    );
 }

@@ -138,14 +138,14 @@ impl Connection {
             return;
         };
         match kind {
-            "user_message_chunk" => {
+            "user_message_chunk" | "user_message" => {
                 judge.fail(
                     "sub.task-not-user",
-                    fault("a subagent's transcript has a `user_message_chunk`")
+                    fault(format!("a subagent's transcript has a `{kind}`"))
                         .expected("`session_message`"),
                 );
             }
-            "agent_message_chunk" if !child.has_task => {
+            "agent_message_chunk" | "agent_message" if !child.has_task => {
                 judge.fail(
                     "sub.task-message",
                     fault("a subagent replies before any `session_message` has shown its task"),

@@ -5,11 +5,12 @@ use serde_json::Value;
 use super::End;
 use super::calls::Call;
 use super::connection::Connection;
+use super::json::items;
 use super::judge::{Findings, Judge, fault, quoted};
 use super::recent::{Key, Recent};
 use super::refusal::{NOT_FOUND, Refusal};
+use crate::Frame;
 use crate::transcript::REDACTED;
-use crate::{Frame, Side};
 
 #[derive(Debug)]
 pub(super) struct Terminal {
@@ -17,7 +18,10 @@ pub(super) struct Terminal {
     /// The request that created it.
     created: Frame,
     released: Option<Frame>,
-    embedded: bool,
+    /// The tool call that shows it.
+    embedded: Option<Key>,
+    /// Whether the agent knows that its command is over.
+    has_exited: bool,
     output_limit: Option<u64>,
 }
 
@@ -27,6 +31,8 @@ pub(super) struct Terminals {
     table: Recent<Terminal>,
     /// The latest session in which each id was given out.
     owners: Recent<Key>,
+    /// The embedded ids that no `terminal/create` gave here. Each is judged once.
+    strangers: Recent<()>,
 }
 
 impl Terminals {
@@ -48,22 +54,30 @@ impl Terminals {
                 session,
                 created: call.frame.clone(),
                 released: None,
-                embedded: false,
+                embedded: None,
+                has_exited: false,
                 output_limit,
             },
         );
         self.owners.insert(Key::of(id), session);
     }
 
+    fn named_in(&mut self, call: &Call) -> Option<&mut Terminal> {
+        self.find(call.session?, call.params["terminalId"].as_str()?)
+    }
+
+    pub(super) fn exited(&mut self, call: &Call) {
+        if let Some(terminal) = self.named_in(call) {
+            terminal.has_exited = true;
+        }
+    }
+
     /// Whether the right bytes were dropped takes knowledge of the command, so this never passes the rule.
     pub(super) fn check_output(&mut self, judge: &mut Judge<'_>, call: &Call, result: &Value) {
-        let Some(terminal) = call
-            .session
-            .zip(call.params["terminalId"].as_str())
-            .and_then(|(session, id)| self.find(session, id))
-        else {
+        let Some(terminal) = self.named_in(call) else {
             return;
         };
+        terminal.has_exited |= result["exitStatus"].is_object();
         // A replacement character takes three bytes where the command may have written one.
         let output = result["output"]
             .as_str()
@@ -124,17 +138,16 @@ impl Connection {
         }
     }
 
+    /// `tool` holds the fields of a call, which `is_old` if it began on an earlier connection.
     pub(super) fn terminal_embedded(
         &mut self,
         judge: &mut Judge<'_>,
         session: Key,
         id: &str,
-        tool: &Value,
+        (tool, is_old): (&Value, bool),
         path: String,
     ) {
-        if self.sessions.is_replaying(session) {
-            return;
-        }
+        let is_live = !self.sessions.is_replaying(session);
         let saw_all = self.terminals.table.is_complete() && !self.joined_late;
         let embeds = |what: &str| {
             fault(format!(
@@ -143,28 +156,35 @@ impl Connection {
             ))
             .at(path)
         };
-        let Some(terminal) = self.terminals.find(session, id) else {
+        let Some(terminal) = self.terminals.find(session, id).filter(|_| is_live) else {
+            let key = Key::of((session, id));
+            let is_judged = self.terminals.strangers.get(key).is_some();
+            self.terminals.strangers.insert(key, ());
             let unknown = embeds("which `terminal/create` never gave");
-            // Both sides may have agreed on an extension that supplies terminals in another way.
-            let extended = tool["_meta"].is_object()
-                && self.handshake.offers(Side::Client, "_meta") == Some(true);
-            match (saw_all, extended) {
-                (true, false) => judge.fail("term.embed-known", unknown),
-                (true, true) => judge.warn("term.embed-known", unknown),
-                (false, _) => {}
+            let mut holders = items(&tool["content"]).iter().chain([tool]);
+            if !is_live || !saw_all || is_old || is_judged {
+                // It may be another connection's.
+            } else if holders.any(|holder| names(&holder["_meta"], id)) {
+                // An extension supplies this terminal in another way.
+                judge.warn("term.embed-known", unknown);
+            } else {
+                judge.fail("term.embed-known", unknown);
             }
             return;
         };
         judge.pass("term.embed-known");
         // Content is replaced as a whole, so a later update may well repeat a released terminal.
         match &terminal.released {
-            Some(release) if !terminal.embedded => judge.fail(
+            Some(release) if terminal.embedded.is_none() => judge.fail(
                 "term.embed-before-release",
                 embeds("which has been released").see(release),
             ),
             _ => judge.pass("term.embed-before-release"),
         }
-        terminal.embedded = true;
+        terminal.embedded = Some(Key::of((
+            session,
+            tool["toolCallId"].as_str().unwrap_or_default(),
+        )));
     }
 
     pub(super) fn finish_terminals(&self, findings: &mut Findings, end: End) {
@@ -173,13 +193,28 @@ impl Connection {
             .table
             .in_order(|terminal| terminal.released.is_none().then(|| terminal.created.line()))
         {
+            // A command that runs on in an unfinished tool call is still needed.
+            let is_needed =
+                !terminal.has_exited && terminal.embedded.is_some_and(|tool| self.is_running(tool));
             self.left_open(
                 &mut findings.about(&terminal.created),
                 "term.released",
                 terminal.session,
-                end,
+                if is_needed { End::Cut } else { end },
                 "a terminal is never released",
             );
         }
+    }
+}
+
+/// Whether `meta` holds `id` at any depth, or may have before it was redacted.
+fn names(meta: &Value, id: &str) -> bool {
+    match meta {
+        Value::String(text) => text == id || text == REDACTED,
+        Value::Array(items) => items.iter().any(|item| names(item, id)),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, field)| key == id || names(field, id)),
+        _ => false,
     }
 }

@@ -4,11 +4,16 @@ use serde_json::Value;
 
 use super::Progress;
 use super::calls::{Answer, Call};
+use super::cancel::{Ending, TurnEnd};
 use super::connection::Connection;
 use super::json::items;
 use super::judge::{Judge, fault};
 use super::recent::Key;
+use super::refusal::{INVALID_PARAMS, Refusal};
 use crate::{Frame, Side};
+
+/// The key in `_meta` by which our agents mark a turn that this client did not prompt.
+const MARKER: &str = "acp-rs/turn";
 
 /// The response after which a session has gone quiet.
 #[derive(Debug)]
@@ -28,13 +33,31 @@ pub(super) struct Turns {
     /// The latest line on which the client gave a turn cause to end as `cancelled`.
     pub(super) interrupted: u64,
     /// Whether the open turn has had content.
-    streamed: bool,
+    pub(super) streamed: bool,
+    /// Whether it has asked for a permission.
+    pub(super) has_asked: bool,
+    /// Whether a marker says that a turn of another client, or of the agent's own, is running.
+    is_marked: bool,
     /// Whether the open load has.
     replayed: bool,
     ended: Option<Box<Ended>>,
 }
 
 impl Turns {
+    pub(super) fn is_open(&self) -> bool {
+        self.open > 0 || self.is_marked
+    }
+
+    pub(super) fn began(&mut self, line: u64) {
+        self.open += 1;
+        (self.latest, self.ended, self.has_asked) = (line, None, false);
+    }
+
+    /// The turn has content. Returns 1 if that is its first.
+    pub(super) fn stream(&mut self) -> usize {
+        usize::from(!std::mem::replace(&mut self.streamed, true))
+    }
+
     pub(super) fn restore_began(&mut self) {
         (self.ended, self.replayed) = (None, false);
     }
@@ -49,13 +72,17 @@ impl Turns {
 
 impl Connection {
     pub(super) fn prompt_sent(&mut self, judge: &mut Judge<'_>, call: &mut Call, params: &Value) {
-        let mut allowed = true;
+        let (mut allowed, mut is_familiar) = (true, true);
         for (index, block) in items(&params["prompt"]).iter().enumerate() {
             let (capability, what) = match block["type"].as_str() {
                 Some("image") => ("promptCapabilities.image", "an `image` block"),
                 Some("audio") => ("promptCapabilities.audio", "an `audio` block"),
                 Some("resource") => ("promptCapabilities.embeddedContext", "a `resource` block"),
-                _ => continue,
+                Some("text" | "resource_link") | None => continue,
+                Some(_) => {
+                    is_familiar = false;
+                    continue;
+                }
             };
             allowed &= self.handshake.require(
                 judge,
@@ -68,6 +95,12 @@ impl Connection {
         if allowed && self.handshake.result.is_some() {
             judge.pass("prompt.content-gated");
         }
+        let is_v2 = self.version().is_v2();
+        if is_v2 && !(allowed && is_familiar) {
+            let why = "with a block of a type that was not advertised";
+            call.refusals
+                .push(Refusal::new("prompt.content-refused", INVALID_PARAMS, why));
+        }
         // Only a prompt with text in it, and nothing that may be refused, shows that text is accepted.
         call.valid &= allowed
             && items(&params["prompt"])
@@ -75,15 +108,52 @@ impl Connection {
                 .any(|block| block["type"] == "text");
 
         let Some(key) = call.session else { return };
+        if is_v2 {
+            return self.submission_sent(judge, call, params);
+        }
         self.listings.revived(key);
         let turns = &mut self.sessions.entry(key).turns;
         if turns.open > 0 {
             // What a second prompt does to the first is up to the agent.
             turns.interrupted = judge.line();
         }
-        turns.open += 1;
-        turns.latest = judge.line();
-        turns.ended = None;
+        turns.began(judge.line());
+    }
+
+    /// One turn is over. Returns its tool calls, and whether it had content.
+    pub(super) fn turn_left(&mut self, key: Key) -> (Vec<Key>, bool) {
+        let session = self.sessions.entry(key);
+        session
+            .questions
+            .iter_mut()
+            .for_each(|open| open.holds_turn = false);
+        let turns = &mut session.turns;
+        (turns.open, turns.has_asked) = (turns.open.saturating_sub(1), false);
+        let streamed = std::mem::take(&mut turns.streamed);
+        self.streaming_turns -= usize::from(streamed);
+        (std::mem::take(&mut turns.tools), streamed)
+    }
+
+    /// Sees each `session_info_update`.
+    pub(super) fn turn_marked(&mut self, judge: &Judge<'_>, key: Key, update: &Value) {
+        let marker = &update["_meta"][MARKER];
+        let turns = &mut self.sessions.entry(key).turns;
+        match marker["state"].as_str() {
+            Some("started") if turns.open == 0 => {
+                (turns.is_marked, turns.latest) = (true, judge.line())
+            }
+            Some("started") => turns.is_marked = true,
+            Some("cancelled") => turns.interrupted = judge.line(),
+            Some("ended") => {
+                (turns.is_marked, turns.ended) = (false, None);
+                // They may be the marked turn's, if a prompt of this client waited behind it.
+                turns.tools.clear();
+                if marker["error"].is_null() {
+                    self.reach(Progress::Turn);
+                }
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn prompt_answered(
@@ -91,26 +161,33 @@ impl Connection {
         judge: &mut Judge<'_>,
         call: &Call,
         answer: Answer<'_>,
+        error: &Value,
     ) {
         let stop_reason = answer.ok().and_then(|result| result["stopReason"].as_str());
         if answer.is_ok() {
             judge.pass("prompt.stop-reason");
             self.reach(Progress::Turn);
         }
-        let stopped = self.check_stop(judge, call, answer);
-        let subagents = self.handshake.offers(Side::Client, "subagents") == Some(true);
-        let Some(session) = self
-            .sessions
-            .of(call)
-            .filter(|session| session.turns.open > 0)
-        else {
-            return;
+        let Some(key) = call.session else { return };
+        let end = TurnEnd {
+            session: key,
+            start: &call.frame,
+            since: call.frame.line(),
+            ending: match answer {
+                Ok(result) => Ending::Reason(&result["stopReason"], "$.result.stopReason"),
+                Err(_) => Ending::error(error, "$.error"),
+            },
+            withdrawn: call.withdrawn,
+            excused: !call.sound || self.excused_prompt == call.frame.line(),
         };
+        let stopped = self.check_stop(judge, &end);
+        let subagents = self.handshake.offers(Side::Client, "subagents") == Some(true);
+        if self.sessions.entry(key).turns.open == 0 {
+            return;
+        }
+        let (tools, streamed) = self.turn_left(key);
+        let session = self.sessions.entry(key);
         let turns = &mut session.turns;
-        turns.open -= 1;
-        let tools = std::mem::take(&mut turns.tools);
-        let streamed = std::mem::take(&mut turns.streamed);
-        self.streaming_turns -= usize::from(streamed);
         if turns.open > 0 || stop_reason.is_none() {
             return;
         }
@@ -136,8 +213,11 @@ impl Connection {
         };
         let turns = &mut session.turns;
         if turns.open > 0 {
-            self.streaming_turns += usize::from(!std::mem::replace(&mut turns.streamed, true));
+            self.streaming_turns += turns.stream();
             return;
+        }
+        if turns.is_marked {
+            return self.reach(Progress::Turn);
         }
         let late = |what: &str, response: &Frame| {
             fault(format!("`{kind}` follows the response to {what}"))

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::End;
+use super::background::item_key;
 use super::calls::Call;
 use super::connection::Connection;
 use super::judge::{Findings, Judge, fault};
+use super::message::message_kind;
 use super::recent::Key;
 use crate::{Frame, Side};
 
@@ -41,15 +43,26 @@ impl Connection {
                 "$.params.update.sessionUpdate",
             )
         });
+        let is_v2 = self.version().is_v2();
+        self.check_keys_private(judge);
         match kind {
-            "user_message_chunk" | "agent_message_chunk" | "agent_thought_chunk" => {
-                self.content_sent(judge, session, kind);
+            _ if self.version().other().owns_update(kind) => {}
+            _ if message_kind(kind).is_some() => {
+                match is_v2 {
+                    true => self.message_sent(judge, session, kind, update),
+                    false => self.content_sent(judge, session, kind),
+                }
                 self.child_spoke(judge, session, kind);
             }
-            "tool_call" | "tool_call_update" => {
-                self.content_sent(judge, session, kind);
-                self.tool_reported(judge, session, update, kind == "tool_call");
+            "tool_call" | "tool_call_update" | "tool_call_content_chunk" => {
+                self.tool_updated(judge, session, kind, update)
             }
+            "terminal_update" | "terminal_output_chunk" => {
+                self.item_reported(judge, session, update, true)
+            }
+            "state_update" => self.state_reported(judge, session, update),
+            "replay_complete" => self.marker_sent(judge, session),
+            "session_info_update" if !is_v2 => self.turn_marked(judge, session, update),
             "current_mode_update" => self.mode_reported(judge, session, update),
             "config_option_update" => {
                 self.options_reported(judge, call.session, update, "$.params.update")
@@ -64,6 +77,42 @@ impl Connection {
             "session_message_chunk" => self.message_streamed(judge, session, update),
             _ => {}
         }
+    }
+
+    fn tool_updated(&mut self, judge: &mut Judge<'_>, key: Key, kind: &str, update: &Value) {
+        let is_foreground = !self.is_background(key, update);
+        let is_live = !self.sessions.is_replaying(key);
+        if !self.version().is_v2() {
+            if is_foreground || !is_live || kind == "tool_call" {
+                self.content_sent(judge, key, kind);
+            }
+            return self.tool_reported(judge, key, update);
+        }
+        // An agent may have background work that it does not list, so only two things tell: a
+        // call that runs while the work is blocked, and one that is cancelled behind its `idle`.
+        let was_running = item_key(key, update, false).is_some_and(|tool| self.is_running(tool));
+        let session = self.sessions.entry(key);
+        let tells = match session.work.is_running() {
+            true => update["status"] == "in_progress" || update["status"] == "completed",
+            false => {
+                let was_cancelled = session
+                    .work
+                    .ended
+                    .as_ref()
+                    .is_some_and(|(_, cancelled)| *cancelled);
+                was_cancelled && was_running && update["status"] == "cancelled"
+            }
+        };
+        if tells
+            && is_foreground
+            && is_live
+            && session.child.is_none()
+            && session.stop.as_ref().is_none_or(|stop| stop.is_cancel())
+        {
+            self.work_progressed(judge, key, true);
+        }
+        self.tool_reported(judge, key, update);
+        self.item_reported(judge, key, update, false);
     }
 
     fn plan_sent(&self, judge: &mut Judge<'_>, session: Key, kind: &str) {
@@ -130,14 +179,11 @@ impl Connection {
             && self
                 .sessions
                 .root(session)
-                .is_none_or(|root| root.turns.open == 0)
+                .is_none_or(|root| !root.turns.is_open())
         {
             judge.fail(rule, fault(message));
         } else {
-            judge.undecided(
-                rule,
-                "the connection was cut off while the end may have been still to come",
-            );
+            judge.cut_short(rule);
         }
     }
 }

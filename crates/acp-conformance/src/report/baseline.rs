@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Outcome, Report};
 use crate::rules::unknown_id;
+use crate::version::Version;
 use crate::{Error, Result, Rule};
 
 const HEADER: &str = "# Rules that are known to be broken. Remove a line once its rule passes.\n";
@@ -51,8 +52,9 @@ impl Baseline {
 
     /// The file that lets `report` pass. A listed rule stays listed until it is seen to pass.
     pub(super) fn updated(&self, report: &Report) -> String {
-        let listed = Rule::all()
-            .iter()
+        let is_new = |rule: &&Rule| Version::V1.rules().iter().all(|old| old.id() != rule.id());
+        let listed = (Version::V1.rules().iter())
+            .chain(Version::V2.rules().iter().filter(is_new))
             .filter(|rule| match report.rule(rule.id()) {
                 Some(result) if report.is_broken(result) => true,
                 Some(result) if result.outcome == Outcome::Pass => false,

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Ledger;
+use crate::schema::Schema;
 
 /// A version of the protocol, and the schema that its messages were held to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -17,14 +18,17 @@ pub(crate) struct Protocol {
     pub(crate) schema: String,
     /// Whether the protocol's makers may still change this version.
     pub(crate) preview: bool,
+    #[serde(skip)]
+    pub(crate) is_official: bool,
 }
 
-impl Default for Protocol {
-    fn default() -> Self {
+impl Protocol {
+    pub(crate) fn of(schema: &Schema) -> Self {
         Self {
-            version: 1,
-            schema: "agent-client-protocol-schema 1.20.0".into(),
-            preview: false,
+            version: schema.version().number(),
+            schema: schema.origin().to_owned(),
+            preview: schema.version().is_v2(),
+            is_official: schema.is_official(),
         }
     }
 }
@@ -139,7 +143,6 @@ impl Ledger {
 
     /// The prompt of `flag` provoked nothing. `reason` completes "the agent". If the user has
     /// `given` the flag, a strict run is inconclusive.
-    #[allow(dead_code)]
     pub(crate) fn idle_prompt(
         &mut self,
         flag: &'static str,

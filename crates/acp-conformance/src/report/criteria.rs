@@ -6,9 +6,12 @@ use jiff::Timestamp;
 
 use crate::rules::Selection;
 use crate::schema::Schema;
+use crate::version::Version;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Criteria {
+    /// The version that a suite speaks. A transcript is judged by the one that it agreed on.
+    pub(crate) version: Version,
     pub(crate) schema: Arc<Schema>,
     pub(crate) only: Selection,
     /// Whether warnings fail the run.
@@ -22,7 +25,8 @@ pub(crate) struct Criteria {
 impl Default for Criteria {
     fn default() -> Self {
         Self {
-            schema: Schema::official(),
+            version: Version::V1,
+            schema: Schema::official(Version::V1),
             only: Selection::default(),
             strict: false,
             timeline: false,
@@ -32,6 +36,14 @@ impl Default for Criteria {
 }
 
 impl Criteria {
+    /// The chosen schema if it is of that version, and else the official one.
+    pub(crate) fn schema_of(&self, version: Version) -> Arc<Schema> {
+        match self.schema.version() == version {
+            true => Arc::clone(&self.schema),
+            false => Schema::official(version),
+        }
+    }
+
     pub(crate) fn wants(&self, id: &str) -> bool {
         self.only.contains(id)
     }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::course::Course;
 use super::timeline::{Room, Timeline};
 use super::{Finding, Outcome};
-use crate::{Frame, Level, rules};
+use crate::version::Version;
+use crate::{Frame, Level, Rule};
 
 /// Findings kept for one rule and side, and as many again that say something new. The rest are counted.
 const KEPT_FINDINGS: usize = 10;
@@ -21,6 +22,8 @@ pub(super) struct Untried {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Evidence {
+    /// The rule as the version has it in which it was broken.
+    pub(super) broken: Option<&'static Rule>,
     passed: bool,
     failures: Vec<Finding>,
     warnings: Vec<Finding>,
@@ -31,8 +34,6 @@ pub(super) struct Evidence {
     gate_open: Option<bool>,
     untried: Vec<Untried>,
     tried: Vec<&'static str>,
-    /// The flags that provoke the rule's situations.
-    pub(super) flags: Vec<&'static str>,
 }
 
 impl Evidence {
@@ -90,6 +91,13 @@ impl Evidence {
     }
 }
 
+/// A rule may be a SHOULD in one version, and a MUST in the other.
+fn firmer(a: Option<&'static Rule>, b: Option<&'static Rule>) -> Option<&'static Rule> {
+    a.into_iter()
+        .chain(b)
+        .min_by_key(|rule| rule.level() != Level::Must)
+}
+
 /// Past the limit only a new message is kept, so that a flood of one fault cannot crowd out another.
 fn keep(kept: &mut Vec<Finding>, finding: Finding) {
     let same_side = || {
@@ -106,6 +114,9 @@ fn keep(kept: &mut Vec<Finding>, finding: Finding) {
 /// What monitors and probes have seen. A failure outranks a warning, which outranks a pass.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
+    /// What a rule that this version lacks comes to is dropped.
+    version: Version,
+    dropped: Evidence,
     pub(super) rules: HashMap<&'static str, Evidence>,
     pub(super) doubts: Vec<String>,
     pub(super) notes: Vec<String>,
@@ -115,12 +126,38 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    pub(crate) fn new(version: Version) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
+    /// From now on, rules have the ids and levels of `version`.
+    pub(crate) fn judge_by(&mut self, version: Version) {
+        self.version = version;
+    }
+
     #[track_caller]
     fn evidence(&mut self, id: &'static str) -> &mut Evidence {
-        self.rules.entry(id).or_insert_with(|| {
-            rules::get(id);
-            Evidence::default()
-        })
+        match self.version.rule(id) {
+            Some(rule) => self.rules.entry(rule.id()).or_default(),
+            None => &mut self.dropped,
+        }
+    }
+
+    pub(crate) fn is_must(&self, id: &str) -> bool {
+        self.version
+            .rule(id)
+            .is_some_and(|rule| rule.level() == Level::Must)
+    }
+
+    fn breach(&mut self, id: &'static str) -> &mut Evidence {
+        let rule = self.version.rule(id);
+        let evidence = self.evidence(id);
+        evidence.broken = firmer(evidence.broken, rule);
+        evidence.finding_count += 1;
+        evidence
     }
 
     /// The rule's situation arose, and the rule was kept.
@@ -133,10 +170,8 @@ impl Ledger {
     pub(crate) fn fail(&mut self, id: &'static str, finding: Finding) {
         if finding.frames().first().is_some_and(Frame::is_blamed) {
             self.not_exercised(id, "the frame that would decide it broke another rule");
-        } else if rules::get(id).level() == Level::Must {
-            let evidence = self.evidence(id);
-            evidence.finding_count += 1;
-            keep(&mut evidence.failures, finding);
+        } else if self.is_must(id) {
+            keep(&mut self.breach(id).failures, finding);
         } else {
             self.warn(id, finding);
         }
@@ -144,9 +179,7 @@ impl Ledger {
 
     /// The rule was broken in a way that only warns, whatever its level.
     pub(crate) fn warn(&mut self, id: &'static str, finding: Finding) {
-        let evidence = self.evidence(id);
-        evidence.finding_count += 1;
-        keep(&mut evidence.warnings, finding);
+        keep(&mut self.breach(id).warnings, finding);
     }
 
     /// Takes back the warning about `frame`, whose fault has turned out to be another rule's.
@@ -175,7 +208,6 @@ impl Ledger {
     }
 
     /// One `part` of the rule was not tried, so the rule cannot pass unless it is [`Self::tried`] elsewhere.
-    #[allow(dead_code)]
     pub(crate) fn untried(
         &mut self,
         id: &'static str,
@@ -191,7 +223,6 @@ impl Ledger {
 
     /// As [`Self::untried`], for a part that cannot be tried with this peer. A pass stands, and
     /// the report says what it leaves out.
-    #[allow(dead_code)]
     pub(crate) fn partly(
         &mut self,
         id: &'static str,
@@ -206,15 +237,8 @@ impl Ledger {
     }
 
     /// That `part` of the rule was tried, whether before or after it was recorded as untried.
-    #[allow(dead_code)]
     pub(crate) fn tried(&mut self, id: &'static str, part: &'static str) {
         push_new(&mut self.evidence(id).tried, part);
-    }
-
-    /// Names a flag that provokes the rule. Reports show it only if something was left untried.
-    #[allow(dead_code)]
-    pub(crate) fn needs_flag(&mut self, id: &'static str, flag: &'static str) {
-        push_new(&mut self.evidence(id).flags, flag);
     }
 
     /// Records whether the capabilities of one connection make the rule apply.
@@ -235,13 +259,14 @@ impl Ledger {
 
     pub(crate) fn outcome(&self, id: &str) -> Outcome {
         self.rules
-            .get(id)
+            .get(self.version.rule_id(id))
             .map_or(Outcome::NotExercised, Evidence::outcome)
     }
 
     pub(crate) fn merge(&mut self, other: Ledger) {
         for (id, theirs) in other.rules {
-            let ours = self.evidence(id);
+            let ours = self.rules.entry(id).or_default();
+            ours.broken = firmer(ours.broken, theirs.broken);
             ours.passed |= theirs.passed;
             ours.finding_count += theirs.finding_count;
             ours.gate_open = ours.gate_open.max(theirs.gate_open);
@@ -253,9 +278,7 @@ impl Ledger {
             for part in theirs.tried {
                 push_new(&mut ours.tried, part);
             }
-            for flag in theirs.flags {
-                push_new(&mut ours.flags, flag);
-            }
+
             theirs
                 .failures
                 .into_iter()

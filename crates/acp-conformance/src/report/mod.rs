@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Rule, Side};
+use crate::Side;
 pub(crate) use course::Protocol;
 use course::{Course, IdlePrompt};
 pub(crate) use criteria::Criteria;
@@ -138,7 +138,7 @@ impl Report {
         let now = Timestamp::now();
         ledger.course.end_probe(now);
         if ledger.course.protocols.is_empty() {
-            ledger.protocol(Protocol::default());
+            ledger.protocol(Protocol::of(&criteria.schema));
         }
         for idle in ledger.course.idle_prompts.clone() {
             if idle.given && criteria.strict {
@@ -162,7 +162,11 @@ impl Report {
             subject,
             invocation: Invocation::default(),
             strict: criteria.strict,
-            narrowed: Rule::all().iter().any(|rule| !criteria.wants(rule.id())),
+            narrowed: criteria
+                .version
+                .rules()
+                .iter()
+                .any(|rule| !criteria.wants(rule.id())),
             rules,
             doubts: ledger.doubts,
             notes: ledger.notes,

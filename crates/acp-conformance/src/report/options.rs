@@ -9,6 +9,7 @@ use super::{Criteria, Invocation, Report, Verdict, github, printable, text};
 use crate::attended::INTERRUPTED;
 use crate::rules::Selection;
 use crate::schema::Schema;
+use crate::version::Version;
 use crate::{Error, Result, Side};
 
 #[derive(Debug, clap::Args)]
@@ -47,12 +48,23 @@ impl ReportArgs {
     /// Finds usage errors before any time or money is spent on a run. `side` is the one that is
     /// tested, and `None` for transcripts.
     pub(crate) fn prepare(self, side: Option<Side>) -> Result<Reporting> {
+        self.prepare_for(side, Version::V1)
+    }
+
+    /// As [`Self::prepare`], for a suite that speaks `version`.
+    pub(crate) fn prepare_for(self, side: Option<Side>, version: Version) -> Result<Reporting> {
+        let schema = self.schema.as_deref();
+        let schema = schema.map_or_else(|| Ok(Schema::official(version)), Schema::load)?;
+        if side.is_some() && schema.version() != version {
+            let (name, its, ours) = (schema.origin(), schema.version().number(), version.number());
+            return Err(Error::usage(format!(
+                "{name} is a schema of version {its}, but this run speaks version {ours}"
+            )));
+        }
         let criteria = Criteria {
-            schema: self
-                .schema
-                .as_deref()
-                .map_or_else(|| Ok(Schema::official()), Schema::load)?,
-            only: Selection::to_judge(&self.only, side)?,
+            version,
+            schema,
+            only: Selection::to_judge(&self.only, side, version)?,
             strict: self.strict,
             timeline: self.html.is_some(),
             started: jiff::Timestamp::now(),

@@ -1,5 +1,7 @@
 //! Which rules a report lists, and what it says of each.
 
+use std::collections::HashSet;
+
 use super::ledger::{Evidence, Untried};
 use super::{Criteria, Finding, Ledger, Outcome};
 use crate::cli::has_flag;
@@ -8,15 +10,19 @@ use crate::{Rule, Side};
 /// The flags that provoke whole topics, for the rules that no probe has named a flag for.
 const TOPIC_FLAGS: &[(Side, &str, &str)] = &[
     (Side::Agent, "auth.unlocks", "--auth-method"),
+    (Side::Agent, "background.", "--feature-prompt"),
     (Side::Agent, "cancel.", "--busy-prompt"),
     (Side::Agent, "compact.", "--feature-prompt"),
+    (Side::Agent, "diff.", "--feature-prompt"),
     (Side::Agent, "elicit.", "--elicit-prompt"),
     (Side::Agent, "fs.", "--feature-prompt"),
+    (Side::Agent, "item.", "--feature-prompt"),
     (Side::Agent, "notice.", "--feature-prompt"),
     (Side::Agent, "perm.", "--tool-prompt"),
     (Side::Agent, "plan.", "--feature-prompt"),
     (Side::Agent, "sub.", "--subagent-prompt"),
     (Side::Agent, "term.", "--feature-prompt"),
+    (Side::Agent, "terminal.", "--feature-prompt"),
     (Side::Agent, "tool.", "--tool-prompt"),
 ];
 
@@ -41,8 +47,15 @@ pub(super) fn collect(
     criteria: &Criteria,
     side: Option<Side>,
 ) -> Vec<RuleResult> {
-    Rule::all()
-        .iter()
+    // Transcripts may be of both versions.
+    let spoken = ledger.course.protocols.iter();
+    let mut rules: Vec<_> = spoken
+        .flat_map(|protocol| Rule::of_protocol(protocol.version))
+        .collect();
+    let mut listed = HashSet::new();
+    rules.retain(|rule| listed.insert(rule.id()));
+    rules
+        .into_iter()
         .filter(|rule| {
             rule.is_observable()
                 && criteria.wants(rule.id())
@@ -60,8 +73,9 @@ pub(super) fn collect(
 
 impl RuleResult {
     fn new(rule: &'static Rule, evidence: Evidence, side: Option<Side>) -> Self {
+        let rule = evidence.broken.unwrap_or(rule);
         let outcome = evidence.outcome();
-        let mut flags: Vec<_> = evidence.flags.iter().map(|flag| flag.to_string()).collect();
+        let mut flags = Vec::new();
         let reason = match outcome {
             Outcome::NotApplicable => evidence
                 .reason()
@@ -70,9 +84,7 @@ impl RuleResult {
                 .reason()
                 .or_else(|| why_unchecked(rule, side))
                 .or_else(|| {
-                    if flags.is_empty() {
-                        flags.extend(topic_flag(rule, side).map(str::to_owned));
-                    }
+                    flags.extend(topic_flag(rule, side).map(str::to_owned));
                     Some(NOTHING_SENT.to_owned())
                 }),
             _ => None,

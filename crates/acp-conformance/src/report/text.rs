@@ -56,7 +56,7 @@ pub(super) fn render(report: &Report, verbose: bool) -> String {
         .partition(|result| report.counts_against(result));
     out.extend(others.iter().map(|result| rule(report, result, verbose)));
 
-    let is_news = |protocol: &&Protocol| verbose || **protocol != Protocol::default();
+    let is_news = |protocol: &&Protocol| verbose || protocol.preview || !protocol.is_official;
     let protocols = report.protocols().filter(is_news);
     out.extend(protocols.map(|protocol| paragraph(BOLD, "protocol", &protocol.to_string())));
     out.extend(

@@ -31,7 +31,12 @@ impl Rule {
     pub fn is_checked(&self, side: Side) -> bool {
         self.binds(side)
             && self.why_unchecked(side).is_none()
-            && (self.is_monitored() || Coverage::of(side).checked.contains(&self.id))
+            && (self.is_monitored() || self.is_among(Coverage::of(side).checked))
+    }
+
+    /// Whether one of `ids`, which may be in the words of version 1, stands for this rule.
+    pub(crate) fn is_among(&self, ids: &[&str]) -> bool {
+        ids.iter().any(|id| self.version.rule_id(id) == self.id)
     }
 
     /// Why the harness does not hold `side` to the rule, although the rule binds it.
@@ -41,12 +46,19 @@ impl Rule {
         } else if !self.is_observable() {
             Some("nothing on the connection shows whether it is kept")
         } else {
-            monitor::exemption(self.id, side).or_else(|| Coverage::of(side).reason(self.id))
+            let has_no_suite = self.version.is_v2() && side == Side::Client;
+            monitor::exemption(self.id, side).or_else(|| match has_no_suite {
+                true => (!self.is_monitored())
+                    .then_some("a client of version 2 is judged only from its recordings"),
+                false => Coverage::of(side).reason(self.id),
+            })
         }
     }
 
     /// Whether a transcript alone can show that the rule is broken.
     pub(crate) fn is_monitored(&self) -> bool {
-        self.observation == "wire" || monitor::DECIDED.contains(&self.id)
+        self.observation == "wire"
+            || self.is_among(monitor::DECIDED)
+            || (self.version.is_v2() && monitor::DECIDED_IN_V2.contains(&self.id))
     }
 }

@@ -2,20 +2,18 @@
 
 mod coverage;
 mod selection;
+mod table;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::LazyLock;
 
 use serde::Serialize;
 
 use crate::Side;
+use crate::version::Version;
 pub(crate) use coverage::Coverage;
 pub(crate) use selection::{Selection, unknown_id};
 
-static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| parse(include_str!("catalogue.tsv")));
-static BY_ID: LazyLock<HashMap<&str, &Rule>> =
-    LazyLock::new(|| RULES.iter().map(|rule| (rule.id, rule)).collect());
+use table::Table;
 
 /// How firmly the specification asks for something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -48,6 +46,7 @@ impl fmt::Display for Level {
 /// ```
 #[derive(Debug)]
 pub struct Rule {
+    version: Version,
     id: &'static str,
     topic: &'static str,
     side: Option<Side>,
@@ -60,14 +59,21 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Every rule, grouped by topic.
+    /// Every rule of protocol version 1, grouped by topic.
     pub fn all() -> &'static [Rule] {
-        &RULES
+        Version::V1.rules()
     }
 
-    /// The rule with this id.
+    /// Every rule of this version of the protocol. There are none for an unknown version.
+    ///
+    /// Version 2 is a preview, so its rules follow its makers' changes.
+    pub fn of_protocol(version: u16) -> &'static [Rule] {
+        Version::from_number(version.into()).map_or(&[], Version::rules)
+    }
+
+    /// The rule with this id in version 1, or else in version 2.
     pub fn find(id: &str) -> Option<&'static Rule> {
-        BY_ID.get(id).copied()
+        (Table::of(Version::V1).get(id)).or_else(|| Table::of(Version::V2).get(id))
     }
 
     /// The id, such as `cancel.stop-reason`. Ids never change.
@@ -95,7 +101,8 @@ impl Rule {
         self.sentence
     }
 
-    /// When the rule applies. `A.` stands for `agentCapabilities.` and `C.` for `clientCapabilities.`.
+    /// When the rule applies. `A.` stands for `agentCapabilities.` and `C.` for `clientCapabilities.`,
+    /// or in version 2 for that side's `capabilities.`.
     pub fn gate(&self) -> &'static str {
         self.gate
     }
@@ -104,7 +111,10 @@ impl Rule {
     pub fn link(&self) -> String {
         match self.page {
             "JSON-RPC" => "https://www.jsonrpc.org/specification".to_owned(),
-            page => format!("https://agentclientprotocol.com/protocol/v1/{page}"),
+            page => format!(
+                "https://agentclientprotocol.com/protocol/v{}/{page}",
+                self.version.number()
+            ),
         }
     }
 
@@ -130,55 +140,40 @@ impl Rule {
         .filter_map(|(applies, caveat)| applies.then_some(caveat))
     }
 
+    pub(crate) fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The gate, with the capabilities named as they are on the wire.
+    pub(crate) fn gate_in_full(&self) -> String {
+        let agent = self
+            .version
+            .pick("`agentCapabilities.", "the agent's `capabilities.");
+        let client = self
+            .version
+            .pick("`clientCapabilities.", "the client's `capabilities.");
+        self.gate.replace("`A.", agent).replace("`C.", client)
+    }
+
     /// `agent`, `client` or `both`.
     pub(crate) fn sides(&self) -> &'static str {
         self.side.map_or("both", Side::as_str)
     }
 }
 
-/// The rule with an id that is written in our own code.
-#[track_caller]
-pub(crate) fn get(id: &str) -> &'static Rule {
-    match Rule::find(id) {
-        Some(rule) => rule,
-        None => panic!("`{id}` is not in the table of rules"),
+impl Version {
+    pub(crate) fn rules(self) -> &'static [Rule] {
+        &Table::of(self).rules
     }
-}
 
-fn parse(table: &'static str) -> Vec<Rule> {
-    let mut topic = "";
-    let mut rules = Vec::new();
-    for line in table
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-    {
-        if line.starts_with('[') {
-            topic = line.trim_matches(['[', ']']);
-            continue;
-        }
-        let columns: Vec<_> = line.split('\t').collect();
-        let [id, side, level, observation, page, basis, gate, sentence] = columns[..] else {
-            panic!("a rule has eight columns: {line}");
-        };
-        let side = [Side::Agent, Side::Client]
-            .into_iter()
-            .find(|known| known.as_str() == side);
-        let level = if level == "must" {
-            Level::Must
-        } else {
-            Level::Should
-        };
-        rules.push(Rule {
-            id,
-            topic,
-            side,
-            level,
-            observation,
-            page,
-            basis,
-            gate,
-            sentence,
-        });
+    /// What a rule whose id is written in our own code comes to in this version, if it applies.
+    #[track_caller]
+    pub(crate) fn rule(self, id: &str) -> Option<&'static Rule> {
+        let rule = Table::of(self).get(self.rule_id(id));
+        assert!(
+            rule.is_some() || Rule::find(id).is_some(),
+            "`{id}` is not in the table of rules"
+        );
+        rule
     }
-    rules
 }

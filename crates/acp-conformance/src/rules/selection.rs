@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use globset::GlobBuilder;
 
 use super::Rule;
+use crate::version::Version;
 use crate::{Error, Result, Side};
 
 /// The rules that `--only` keeps. The default keeps all.
@@ -13,7 +14,7 @@ pub(crate) struct Selection(Option<HashSet<&'static str>>);
 
 impl Selection {
     /// Fails for a glob that matches no rule: a typo must not turn into a run that checks nothing.
-    pub(crate) fn new(globs: &[String]) -> Result<Self> {
+    pub(crate) fn new(globs: &[String], versions: &[Version]) -> Result<Self> {
         let mut ids = HashSet::new();
         for glob in globs {
             let matcher = GlobBuilder::new(glob)
@@ -21,13 +22,20 @@ impl Selection {
                 .build()
                 .map_err(|error| Error::usage(error.to_string()))?
                 .compile_matcher();
-            let mut matched = Rule::all()
-                .iter()
+            let mut matched = rules_of(versions)
                 .map(Rule::id)
                 .filter(|id| matcher.is_match(id))
                 .peekable();
             if matched.peek().is_none() {
-                return Err(Error::usage(unknown_id(glob)));
+                return Err(Error::usage(match Rule::find(glob) {
+                    Some(rule) => {
+                        let version = rule.version.number();
+                        format!(
+                            "`{glob}` is a rule of version {version} only; add `--protocol {version}`"
+                        )
+                    }
+                    None => unknown_id(glob),
+                }));
             }
             ids.extend(matched);
         }
@@ -36,11 +44,11 @@ impl Selection {
 
     /// As [`Self::new`], for a run that tests `side` or, with `None`, reads transcripts. It also
     /// fails if such a run can decide none of the chosen rules.
-    pub(crate) fn to_judge(globs: &[String], side: Option<Side>) -> Result<Self> {
-        let selection = Self::new(globs)?;
-        let chosen = Rule::all()
-            .iter()
-            .filter(|rule| selection.contains(rule.id()));
+    pub(crate) fn to_judge(globs: &[String], side: Option<Side>, version: Version) -> Result<Self> {
+        // A transcript may be of either version.
+        let versions = side.map_or(vec![Version::V1, Version::V2], |_| vec![version]);
+        let selection = Self::new(globs, &versions)?;
+        let chosen = rules_of(&versions).filter(|rule| selection.contains(rule.id()));
         let obstacles: Option<Vec<_>> = chosen
             .map(|rule| Some((rule.id(), obstacle(rule, side)?)))
             .collect();
@@ -56,6 +64,10 @@ impl Selection {
     pub(crate) fn contains(&self, id: &str) -> bool {
         self.0.as_ref().is_none_or(|ids| ids.contains(id))
     }
+}
+
+fn rules_of(versions: &[Version]) -> impl Iterator<Item = &'static Rule> {
+    versions.iter().flat_map(|version| version.rules())
 }
 
 /// Why a run on `side`, or on transcripts, cannot decide `rule`.
@@ -74,7 +86,7 @@ fn obstacle(rule: &Rule, side: Option<Side>) -> Option<&'static str> {
 
 /// The message for text that names no rule, with the likeliest correction.
 pub(crate) fn unknown_id(typed: &str) -> String {
-    let ids = || Rule::all().iter().map(Rule::id);
+    let ids = || rules_of(&[Version::V1, Version::V2]).map(Rule::id);
     let topic = format!("{typed}.");
     let nearest = ids()
         .map(|id| (strsim::normalized_damerau_levenshtein(typed, id), id))

@@ -6,6 +6,7 @@
 //! keys that the schema never forbids. The `jsonschema` crate then has the last word on a value
 //! in which the walk found nothing wrong.
 
+mod meaning;
 mod node;
 mod walk;
 
@@ -16,9 +17,13 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
+use crate::version::Version;
 use crate::{Error, Result, Side};
 use node::Nodes;
 pub(crate) use walk::{Event, JsonPath, quote};
+
+/// The release of the makers' crate that the build script reads.
+const RELEASE: &str = "agent-client-protocol-schema 1.20.0";
 
 /// The methods that only the draft schema has. The makers' crate yields either the stable schema or
 /// the draft one in a build, never both, so these cannot be derived.
@@ -37,6 +42,23 @@ pub(crate) const DRAFT_METHODS: &[&str] = &[
     "session/set_title",
     "session/status",
     "session/unarchive",
+];
+
+/// The methods that the draft schema once had, and that programs still serve.
+pub(crate) const REMOVED_DRAFTS: &[&str] = &[
+    "document/didChange",
+    "document/didClose",
+    "document/didFocus",
+    "document/didOpen",
+    "document/didSave",
+    "mcp/connect",
+    "mcp/disconnect",
+    "nes/accept",
+    "nes/close",
+    "nes/reject",
+    "nes/start",
+    "nes/suggest",
+    "session/set_model",
 ];
 
 /// One method of the schema.
@@ -58,7 +80,8 @@ pub(crate) struct Mismatch {
     pub(crate) path: String,
     pub(crate) expected: String,
     pub(crate) found: String,
-    /// Whether the schema tells a receiver to recover from it.
+    /// Whether a receiver may take the value all the same: the schema tells it to recover, or the
+    /// meaning is plain.
     pub(crate) lenient: bool,
 }
 
@@ -69,6 +92,8 @@ impl Mismatch {
 
 #[derive(Debug)]
 pub(crate) struct Schema {
+    /// Where it comes from, as a report names it.
+    origin: String,
     document: Value,
     methods: BTreeMap<String, Method>,
     nodes: Nodes,
@@ -77,14 +102,16 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
-    pub(crate) fn official() -> Arc<Self> {
-        static OFFICIAL: LazyLock<Arc<Schema>> = LazyLock::new(|| {
-            let text = include_str!(concat!(env!("OUT_DIR"), "/schema.json"));
-            Arc::new(Schema::new(
-                serde_json::from_str(text).expect("the build script writes JSON"),
-            ))
-        });
-        Arc::clone(&OFFICIAL)
+    pub(crate) fn official(version: Version) -> Arc<Self> {
+        fn built_in(text: &str) -> Arc<Schema> {
+            let document = serde_json::from_str(text).expect("the build script writes JSON");
+            Arc::new(Schema::new(document, RELEASE.to_owned()))
+        }
+        static V1: LazyLock<Arc<Schema>> =
+            LazyLock::new(|| built_in(include_str!(concat!(env!("OUT_DIR"), "/schema.json"))));
+        static V2: LazyLock<Arc<Schema>> =
+            LazyLock::new(|| built_in(include_str!(concat!(env!("OUT_DIR"), "/schema-v2.json"))));
+        Arc::clone(version.pick(&V1, &V2))
     }
 
     /// Reads another release of the schema.
@@ -94,7 +121,7 @@ impl Schema {
             .map_err(|error| Error::io(format_args!("cannot read the schema {name}"), error))?;
         let document: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| Error::input(format!("the schema {name} is not JSON: {error}")))?;
-        let schema = Self::new(document);
+        let schema = Self::new(document, name.to_string());
         if schema.method("initialize").is_none() {
             return Err(Error::input(format!(
                 "{name} is no ACP schema: nothing in its `$defs` has the `x-method` `initialize`; use a release's schema/v1/schema.json"
@@ -110,7 +137,7 @@ impl Schema {
         Ok(Arc::new(schema))
     }
 
-    fn new(document: Value) -> Self {
+    fn new(document: Value, origin: String) -> Self {
         let definitions = || document["$defs"].as_object().into_iter().flatten();
         let of_methods = |responses: bool| {
             definitions()
@@ -138,6 +165,7 @@ impl Schema {
             }
         }
         Self {
+            origin,
             methods,
             nodes: Nodes::new(definitions()),
             validators: definitions()
@@ -145,6 +173,21 @@ impl Schema {
                 .collect(),
             document,
         }
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        match self.method(Version::V2.method("authenticate")) {
+            Some(_) => Version::V2,
+            None => Version::V1,
+        }
+    }
+
+    pub(crate) fn is_official(&self) -> bool {
+        self.origin == RELEASE
+    }
+
+    pub(crate) fn origin(&self) -> &str {
+        &self.origin
     }
 
     pub(crate) fn document(&self) -> &Value {

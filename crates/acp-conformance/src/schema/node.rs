@@ -18,6 +18,7 @@ pub(super) struct Node {
     pub(super) minimum: Option<f64>,
     pub(super) maximum: Option<f64>,
     pub(super) min_length: Option<u64>,
+    pub(super) min_items: Option<u64>,
     pub(super) properties: Vec<(String, NodeId)>,
     pub(super) required: Vec<String>,
     /// The schema of keys that are not listed, where the definition expects such keys.
@@ -131,6 +132,7 @@ impl Nodes {
             minimum: schema["minimum"].as_f64(),
             maximum: schema["maximum"].as_f64(),
             min_length: schema["minLength"].as_u64(),
+            min_items: schema["minItems"].as_u64(),
             properties: properties()
                 .map(|(key, body)| (key.clone(), self.add(definition, body)))
                 .collect(),

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::Mismatch;
 use super::node::{Node, Nodes};
+use super::{Mismatch, meaning};
 
 /// A message with more mismatches than this tells a reader nothing new.
 const MAX_MISMATCHES: usize = 32;
@@ -34,6 +34,17 @@ pub(crate) enum JsonPath<'a> {
     Root,
     Key(&'a JsonPath<'a>, &'a str),
     Index(&'a JsonPath<'a>, usize),
+}
+
+impl JsonPath<'_> {
+    /// The key that holds the value, or its list.
+    pub(super) fn key(&self) -> &str {
+        match *self {
+            Self::Root => "",
+            Self::Key(_, key) => key,
+            Self::Index(list, _) => list.key(),
+        }
+    }
 }
 
 impl fmt::Display for JsonPath<'_> {
@@ -173,6 +184,9 @@ impl<'s> Walk<'s, '_> {
         {
             return Some(format!("at most {maximum}"));
         }
+        if node.min_items > Some(0) && value.as_array().is_some_and(Vec::is_empty) {
+            return Some("an array that is not empty".to_owned());
+        }
         let length = node.min_length?;
         ((value.as_str()?.chars().count() as u64) < length)
             .then(|| format!("a string of length {length} or more"))
@@ -209,7 +223,7 @@ impl<'s> Walk<'s, '_> {
                     &path,
                     alternatives(tags().map(|(_, tag)| tag.to_string())),
                     tag,
-                    place.lenient,
+                    place.lenient || (tag.is_none() && meaning::can_be_supplied("", path.key())),
                 ),
                 None => self.mismatch(
                     place.path,
@@ -265,6 +279,11 @@ impl<'s> Walk<'s, '_> {
 
     fn object(&mut self, first: usize, object: &Map<String, Value>, place: Place<'_>) {
         let (nodes, parts) = (self.nodes, first..self.parts.len());
+        // A key that is missing may be there in another spelling, or at another depth.
+        let is_listed = |walk: &Self, key: &str| {
+            let mut applying = walk.parts[parts.clone()].iter();
+            applying.any(|part| walk.property(part, key).is_some())
+        };
         for index in parts.clone() {
             let part = self.parts[index];
             for key in part
@@ -275,11 +294,13 @@ impl<'s> Walk<'s, '_> {
                 let expected = self
                     .property(part, key)
                     .map_or_else(|| "a value".to_owned(), |node| self.describe(node));
+                let is_plain = meaning::can_be_supplied(&part.definition, key)
+                    || object.keys().any(|other| !is_listed(self, other));
                 self.mismatch(
                     &JsonPath::Key(place.path, key),
                     expected,
                     None,
-                    place.lenient,
+                    place.lenient || is_plain,
                 );
             }
         }
@@ -333,6 +354,8 @@ impl<'s> Walk<'s, '_> {
         found: Option<&Value>,
         lenient: bool,
     ) {
+        let lenient =
+            lenient || found.is_some_and(|found| meaning::can_be_read(path, &expected, found));
         // Past the limit a strict mismatch still counts: it decides how a receiver has to answer.
         if self.mismatches.len() < MAX_MISMATCHES
             || (!lenient && self.mismatches.iter().all(|earlier| earlier.lenient))

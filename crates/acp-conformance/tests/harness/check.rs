@@ -82,7 +82,7 @@ fn too_little_is_never_conformant() {
         "init ; session",
         "init ; session ; prompt",
         "say ; end ; turn",
-        "init R.protocolVersion=2 ; session ; turn",
+        "init R.protocolVersion=3 ; session ; turn",
         signed_out,
     ] {
         assert_eq!(judge(script).verdict(), Verdict::Inconclusive, "{script}");

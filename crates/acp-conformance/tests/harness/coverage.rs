@@ -33,23 +33,40 @@ fn the_table_holds_the_whole_catalogue() {
     );
 }
 
+/// A MUST needs a peer of the side that it binds. A SHOULD of version 1 needs one of either side.
 #[test]
 fn every_checked_rule_has_a_mutation() {
-    for (side, by_suite) in [
-        (Side::Agent, agent_suite::mutated()),
-        (Side::Client, client_suite::mutated()),
-    ] {
-        let mutated = [by_suite, transcripts::mutated()].concat();
-        let missing: Vec<_> = observable(side)
-            .filter(|rule| rule.is_checked(side))
-            .map(Rule::id)
-            .filter(|id| !mutated.contains(id))
-            .collect();
-        assert!(
-            missing.is_empty(),
-            "no broken {side} or transcript fails {missing:?}"
+    let mut missing = Vec::new();
+    for version in [1, 2] {
+        let mut mutated = transcripts::mutated(version);
+        mutated.extend(
+            agent_suite::mutated(version)
+                .into_iter()
+                .map(|id| (Side::Agent, id)),
         );
+        if version == 1 {
+            mutated.extend(
+                client_suite::mutated()
+                    .into_iter()
+                    .map(|id| (Side::Client, id)),
+            );
+        }
+        for side in [Side::Agent, Side::Client] {
+            let has_one = |rule: &&Rule| match rule.level() {
+                Level::Must => mutated.contains(&(side, rule.id())),
+                _ => version == 2 || mutated.iter().any(|(_, id)| *id == rule.id()),
+            };
+            let checked = Rule::of_protocol(version)
+                .iter()
+                .filter(|rule| rule.is_checked(side));
+            missing.extend(
+                checked
+                    .filter(|rule| !has_one(rule))
+                    .map(|rule| (version, side, rule.id())),
+            );
+        }
     }
+    assert!(missing.is_empty(), "no broken peer fails {missing:?}");
 }
 
 #[test]

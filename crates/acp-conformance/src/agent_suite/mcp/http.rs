@@ -5,21 +5,33 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
     io,
     net::Ipv4Addr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    Request, Response,
+    body::{Bytes, Frame, Incoming},
+    header::{CONTENT_TYPE, LOCATION},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     sync::broadcast,
     task::JoinSet,
 };
 
-/// The most that is read of one request.
-const MAX_REQUEST: u64 = 1 << 20;
+/// The most that is read of one request's body.
+const MAX_BODY: usize = 1 << 20;
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 /// The servers stop when the last clone is dropped.
 #[derive(Clone)]
@@ -30,7 +42,7 @@ pub(crate) struct Remote {
 
 struct Site {
     ports: [u16; 2],
-    /// The head of the latest request for each of our URLs.
+    /// The headers of the latest request for each of our URLs.
     visits: Mutex<HashMap<String, String>>,
     /// Replies for the open event streams, each with the number of its stream.
     events: broadcast::Sender<(u16, Value)>,
@@ -76,7 +88,7 @@ impl Remote {
         )
     }
 
-    /// The request line and headers of the latest request for `url`.
+    /// The headers of the latest request for `url`.
     pub(crate) fn visit(&self, url: &str) -> Option<String> {
         self.site.visits().get(url).cloned()
     }
@@ -91,85 +103,79 @@ impl Site {
         self.visits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Serves one request, and closes the connection.
-    async fn serve(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
-        let (head, body) = read_request(&mut stream).await?;
-        let mut words = head.split(' ');
-        let (verb, path) = (
-            words.next().unwrap_or_default(),
-            words.next().unwrap_or_default(),
-        );
+    async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+        let ports = (stream.local_addr()?.port(), stream.peer_addr()?.port());
+        let service = service_fn(|request| self.respond(request, ports));
+        let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        connection.await.map_err(io::Error::other)
+    }
+
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        (own_port, peer_port): (u16, u16),
+    ) -> hyper::http::Result<Response<Body>> {
+        let (head, body) = request.into_parts();
+        let body = Limited::new(body, MAX_BODY).collect().await;
+        let message = body
+            .ok()
+            .and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
+        let path = head.uri.path();
         let moved = path.strip_prefix("/moved");
         if matches!(moved.unwrap_or(path), "/http" | "/sse") {
             self.visits()
-                .insert(url(stream.local_addr()?.port(), path), head.clone());
+                .insert(url(own_port, path), format!("{:?}", head.headers));
         }
+        let status = |code: u16| Response::builder().status(code);
         if let Some(path) = moved {
-            let status = format!(
-                "307 Temporary Redirect\r\nLocation: {}",
-                url(self.ports[1], path)
-            );
-            return respond(&mut stream, &status, "").await;
+            return status(307)
+                .header(LOCATION, url(self.ports[1], path))
+                .body(Body::default());
         }
         let listener = path
             .strip_prefix("/sse/")
             .and_then(|number| number.parse().ok());
-        match (verb, path, reply(&body), listener) {
-            ("GET", "/sse", ..) => self.stream_events(stream).await,
+        let code = match (
+            head.method.as_str(),
+            path,
+            message.as_ref().and_then(reply),
+            listener,
+        ) {
+            ("GET", "/sse", ..) => {
+                return status(200)
+                    .header(CONTENT_TYPE, "text/event-stream")
+                    .body(self.event_stream(peer_port));
+            }
             ("POST", "/http", Some(reply), _) => {
-                let status = "200 OK\r\nContent-Type: application/json";
-                respond(&mut stream, status, &reply.to_string()).await
+                let body = Full::from(reply.to_string()).boxed_unsync();
+                return status(200)
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body);
             }
             ("POST", _, Some(reply), Some(listener)) => {
                 let _ = self.events.send((listener, reply));
-                respond(&mut stream, "202 Accepted", "").await
+                202
             }
-            ("POST", _, None, _) => respond(&mut stream, "202 Accepted", "").await,
-            (_, "/http" | "/sse", ..) => respond(&mut stream, "405 Method Not Allowed", "").await,
-            _ => respond(&mut stream, "404 Not Found", "").await,
-        }
+            ("POST", _, None, _) => 202,
+            (_, "/http" | "/sse", ..) => 405,
+            _ => 404,
+        };
+        status(code).body(Body::default())
     }
 
-    async fn stream_events(&self, mut stream: TcpStream) -> io::Result<()> {
-        let (number, mut events) = (stream.peer_addr()?.port(), self.events.subscribe());
-        let opening = format!(
-            "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n\
-             event: endpoint\ndata: /sse/{number}\n\n"
-        );
-        stream.write_all(opening.as_bytes()).await?;
-        while let Ok((listener, reply)) = events.recv().await {
-            if listener == number {
-                let event = format!("event: message\ndata: {reply}\n\n");
-                stream.write_all(event.as_bytes()).await?;
+    fn event_stream(&self, number: u16) -> Body {
+        let replies = stream::unfold(self.events.subscribe(), move |mut events| async move {
+            loop {
+                let (listener, reply) = events.recv().await.ok()?;
+                if listener == number {
+                    return Some((format!("event: message\ndata: {reply}\n\n"), events));
+                }
             }
-        }
-        Ok(())
+        });
+        let events =
+            stream::iter([format!("event: endpoint\ndata: /sse/{number}\n\n")]).chain(replies);
+        StreamBody::new(events.map(|event| Ok(Frame::data(Bytes::from(event))))).boxed_unsync()
     }
-}
-
-/// The request line with the headers, and the body if it is JSON.
-async fn read_request(stream: &mut TcpStream) -> io::Result<(String, Value)> {
-    let mut reader = BufReader::new(stream.take(MAX_REQUEST));
-    let mut head = String::new();
-    while reader.read_line(&mut head).await? > "\r\n".len() {}
-    let headers = head.to_ascii_lowercase();
-    let length = headers
-        .lines()
-        .find_map(|line| line.strip_prefix("content-length:"));
-    let length = length
-        .and_then(|text| text.trim().parse().ok())
-        .unwrap_or(0);
-    let mut body = Vec::new();
-    reader.take(length).read_to_end(&mut body).await?;
-    Ok((head, serde_json::from_slice(&body).unwrap_or_default()))
-}
-
-async fn respond(stream: &mut TcpStream, status_and_headers: &str, body: &str) -> io::Result<()> {
-    let length = body.len();
-    let text = format!(
-        "HTTP/1.1 {status_and_headers}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
-    );
-    stream.write_all(text.as_bytes()).await
 }
 
 /// The response to an MCP message, if it is a request.

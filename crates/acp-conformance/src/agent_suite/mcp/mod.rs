@@ -15,22 +15,25 @@ use serde_json::{Value, json};
 
 pub(super) use self::{http::Remote, secret::Secret};
 use super::workspace;
+use crate::version::Version;
 
 const SHELL: &str = "/bin/sh";
 
 pub(super) struct Servers {
+    version: Version,
     script: PathBuf,
     remote: Option<Remote>,
 }
 
 impl Servers {
-    pub(super) fn new(folder: &Path) -> io::Result<Self> {
+    pub(super) fn new(folder: &Path, version: Version) -> io::Result<Self> {
         let script = folder.join("mcp-server.sh");
         // A checkout on Windows may have changed the line endings.
         fs::write(&script, include_str!("server.sh").replace('\r', ""))?;
         #[cfg(unix)]
         fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         Ok(Self {
+            version,
             script,
             remote: None,
         })
@@ -59,7 +62,11 @@ impl Servers {
             .map(String::as_str)
             .chain(arguments.iter().copied())
             .collect();
-        json!({"name": name, "command": SHELL, "args": args, "env": []})
+        let mut server = json!({"name": name, "command": SHELL, "args": args, "env": []});
+        if self.version.is_v2() {
+            server["type"] = "stdio".into();
+        }
+        server
     }
 
     /// The HTTP servers, which listen on the loopback address from the first call on.

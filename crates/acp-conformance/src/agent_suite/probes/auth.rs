@@ -44,6 +44,9 @@ async fn logout(run: &mut Run) -> Step {
                     .expected("error -32000"),
             );
         }
+    } else {
+        let reason = "the agent made sessions with no sign-in";
+        run.ledger.partly(RULE, "a sign-in is needed again", reason);
     }
     run.pass(RULE, &logout.response);
     run.sign_in().await.map(drop)

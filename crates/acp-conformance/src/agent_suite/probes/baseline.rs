@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Needs, Probe, config};
 use crate::{
-    Error,
+    Error, Side,
     agent_suite::{
         client::Offer,
         halt::{Blame, Halt, Step},
@@ -76,7 +76,7 @@ async fn first_turn(run: &mut Run) -> Step {
 
 async fn initialize(run: &mut Run) -> Step<Exchange> {
     run.launch(Offer::Everything).await?;
-    let params = Offer::Everything.params();
+    let params = Offer::Everything.params(run.version());
     let answer = run.call("initialize", params).await.blame("init.respond")?;
     if !run.require_success("init.respond", &answer, "`initialize`") {
         return Err(Halt::Abort(format!(
@@ -85,37 +85,54 @@ async fn initialize(run: &mut Run) -> Step<Exchange> {
         )));
     }
     let version = &answer.result()["protocolVersion"];
-    if version != 1 {
+    if version != run.version().number() {
         return Err(other_version(run, &answer).await);
     }
     run.pass("init.version-echo", &answer.response);
 
-    let info = &answer.result()["agentInfo"];
+    if run.version().is_v2() && !run.offers("session") && !answer.response.frame.is_blamed() {
+        return Err(Halt::Abort(
+            "the agent does not advertise `capabilities.session`, so it has no sessions to test"
+                .to_owned(),
+        ));
+    }
+
+    let info = &answer.result()[run.version().info_key(Side::Agent)];
     if let (Some(name), Some(version)) = (info["name"].as_str(), info["version"].as_str()) {
         run.ledger.note(format!("agent: {name:.100} {version:.40}"));
     }
     Ok(answer)
 }
 
-/// An agent may lack version 1. It breaks a rule only if another offer shows that it has it.
+/// An agent may lack our version. It breaks a rule only if another offer shows that it has it.
 async fn other_version(run: &mut Run, answer: &Exchange) -> Halt {
-    let version = answer.result()["protocolVersion"].to_string();
+    let (version, ours) = (
+        answer.result()["protocolVersion"].to_string(),
+        run.version().number(),
+    );
     match super::initialize::offer_future_version(run).await {
-        Ok(other) if other.result()["protocolVersion"] == 1 => {
+        Ok(other) if other.result()["protocolVersion"] == ours => {
             let message = format!(
-                "the agent speaks version 1, but answered an offer of it with {version:.20}"
+                "the agent speaks version {ours}, but answered an offer of it with {version:.20}"
             );
             let finding = answer.finding(message).frame(&other.response.frame);
             run.ledger.fail(
                 "init.version-echo",
-                finding.path("$.result.protocolVersion").expected("1"),
+                finding
+                    .path("$.result.protocolVersion")
+                    .expected(ours.to_string()),
             );
         }
         Ok(_) => {}
         Err(halt) => return halt,
     }
+    let advice = match &*version {
+        "1" => ": it does not speak version 2, so run without `--protocol 2`",
+        "2" => ": add `--protocol 2`",
+        _ => "",
+    };
     Halt::Abort(format!(
-        "the agent chose protocol version {version:.20}, and this suite tests version 1"
+        "the agent chose protocol version {version:.20}, and this run tests version {ours}{advice}"
     ))
 }
 
@@ -124,7 +141,7 @@ fn sign_in_methods(run: &Run, result: &Value) -> Step<Vec<String>> {
     let methods = result["authMethods"].as_array().into_iter().flatten();
     let methods = methods.filter(|method| method["type"] != "terminal");
     let ids: Vec<_> = methods
-        .filter_map(|method| method["id"].as_str())
+        .filter_map(|method| method[run.version().sign_in_key()].as_str())
         .map(str::to_owned)
         .collect();
     match &run.settings.auth_method {

@@ -1,7 +1,7 @@
 //! Modes and config options.
 //!
-//! Changes are made in a session that is never prompted, since another mode may skip permissions,
-//! and are undone, since some agents keep them as the user's settings.
+//! A mode is changed only in a session that is never prompted, since another one may skip
+//! permissions. Each change is undone, since some agents keep it as the user's setting.
 
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use crate::agent_suite::{
     run::Run,
     session::{Session, is_update},
 };
+use crate::live::Line;
 
 pub(super) static MODES: Probe = Probe {
     name: "modes",
@@ -32,6 +33,9 @@ pub(super) static OPTIONS: Probe = Probe {
     prompts: |_| 0,
     run: |run| Box::pin(options(run)),
 };
+
+const MID_TURN: &str = "during a turn";
+const NO_TURN: &str = "that takes a --busy-prompt, and an agent that serves requests meanwhile";
 
 async fn modes(run: &mut Run) -> Step {
     let session = run.new_session().await?;
@@ -58,6 +62,7 @@ async fn modes(run: &mut Run) -> Step {
         json!({"sessionId": session.id, "modeId": "no-such-mode"}),
     )
     .await?;
+    run.ledger.untried("mode.set-works", MID_TURN, NO_TURN);
     run.dismiss(&session).await.map(drop)
 }
 
@@ -78,19 +83,15 @@ async fn options(run: &mut Run) -> Step {
         keeps_the_list(run, &session, option).await?;
     }
 
-    // One option of each type. A model comes last, as an account may lack one that is listed.
+    // One option of each type.
     let mut candidates: Vec<_> = listed
         .iter()
         .filter(|option| other_value(option).is_some())
         .collect();
-    candidates.sort_by_key(|option| {
-        option["category"]
-            .as_str()
-            .is_some_and(|name| name.starts_with("model"))
-    });
+    candidates.sort_by_key(|option| is_model(option));
     for kind in ["select", "boolean"] {
         if let Some(option) = candidates.iter().find(|option| option["type"] == kind) {
-            change_and_undo(run, &session, option).await?;
+            change_and_undo(run, &session, option, "setting a listed value").await?;
         }
     }
 
@@ -100,37 +101,62 @@ async fn options(run: &mut Run) -> Step {
         let params = set_params(&session, option, &json!("no-such-value"));
         run.call("session/set_config_option", params).await?;
     }
+    if let Some(option) = select.filter(|_| run.version().is_v2()) {
+        let mut params = set_params(&session, option, &option["currentValue"]);
+        params["type"] = "_unheard_of".into();
+        run.call("session/set_config_option", params).await?;
+    }
+    run.ledger.untried("config.set-works", MID_TURN, NO_TURN);
     run.dismiss(&session).await.map(drop)
 }
 
-/// Sets the mode and an option to what they are already, which is safe while a turn runs.
-pub(super) async fn set_mid_turn(run: &mut Run, session: &Session) -> Step {
+/// While the turn of `prompt` runs: changes an option and changes it back, and sets the mode to what it is.
+/// Returns whether the session is as it was.
+pub(super) async fn set_mid_turn(run: &mut Run, session: &Session, prompt: &Line) -> Step<bool> {
+    const UNSAFE: &str =
+        "another mode might let the running turn act unasked, so only the present one was set";
+    if run.memory.is_serial {
+        return Ok(true);
+    }
     let (modes, options) = (
         &session.setup.result()["modes"],
-        &session.setup.result()["configOptions"],
+        items(&session.setup.result()["configOptions"]),
     );
     let current = &modes["currentModeId"];
+    let (mut tried, mut is_unchanged) = (Vec::new(), true);
     if items(&modes["availableModes"])
         .iter()
         .any(|mode| mode["id"] == *current)
         && !run.has_failed("mode.set-works")
     {
         set_mode(run, session, current, "setting a listed mode during a turn").await?;
+        run.ledger
+            .partly("mode.set-works", "another mode during a turn", UNSAFE);
+        tried.push("mode.set-works");
     }
-    let option = items(options)
-        .iter()
-        .find(|option| is_settable(option, &option["currentValue"]));
-    if let Some(option) = option.filter(|_| !run.has_failed("config.set-works")) {
-        set_option(
-            run,
-            session,
-            option,
-            &option["currentValue"],
-            "setting a listed value during a turn",
-        )
-        .await?;
+    let settable = || {
+        options
+            .iter()
+            .filter(|option| is_settable(option, &option["currentValue"]))
+    };
+    let changeable = settable().filter(|option| !is_mode(option) && other_value(option).is_some());
+    if !run.has_failed("config.set-works") {
+        let what = "setting a listed value during a turn";
+        if let Some(option) = changeable.min_by_key(|option| is_model(option)) {
+            is_unchanged = change_and_undo(run, session, option, what).await?;
+        } else if let Some(option) = settable().next() {
+            set_option(run, session, option, &option["currentValue"], what).await?;
+            run.ledger
+                .partly("config.set-works", "another value during a turn", UNSAFE);
+        }
+        tried.push("config.set-works");
     }
-    Ok(())
+    if run.link().response(prompt).is_none() {
+        tried
+            .into_iter()
+            .for_each(|rule| run.ledger.tried(rule, MID_TURN));
+    }
+    Ok(is_unchanged)
 }
 
 /// Finds out whether `turn` failed for want of a default: it did if it works once an option that
@@ -151,7 +177,7 @@ pub(super) async fn lacks_default(run: &mut Run, session: &Session, turn: &Excha
     if cured {
         let finding = turn.finding(format!(
             "a prompt failed until the option {} was set",
-            option["id"]
+            id(option)
         ));
         run.ledger.fail(
             "config.default",
@@ -184,7 +210,7 @@ async fn keeps_the_list(run: &mut Run, session: &Session, option: &Value) -> Ste
         .iter()
         .find(|option| find(&answer, option).is_none());
     let fault = missing.map(|option| {
-        let finding = answer.finding(format!("the result leaves out the option {}", option["id"]));
+        let finding = answer.finding(format!("the result leaves out the option {}", id(option)));
         finding
             .path("$.result.configOptions")
             .expected("every option")
@@ -193,14 +219,21 @@ async fn keeps_the_list(run: &mut Run, session: &Session, option: &Value) -> Ste
     Ok(())
 }
 
-async fn change_and_undo(run: &mut Run, session: &Session, option: &Value) -> Step {
+/// Returns false if the agent no longer lists the original value.
+async fn change_and_undo(
+    run: &mut Run,
+    session: &Session,
+    option: &Value,
+    what: &str,
+) -> Step<bool> {
     let value = other_value(option).unwrap_or_default();
-    let answer = set_option(run, session, option, &value, "setting a listed value").await?;
+    let answer = set_option(run, session, option, &value, what).await?;
     let original = &option["currentValue"];
     if find(&answer, option).is_some_and(|changed| is_settable(changed, original)) {
-        set_option(run, session, option, original, "setting a listed value").await?;
+        set_option(run, session, option, original, what).await?;
+        return Ok(true);
     }
-    Ok(())
+    Ok(!answer.succeeded())
 }
 
 async fn set_mode(run: &mut Run, session: &Session, mode: &Value, what: &str) -> Step {
@@ -233,7 +266,7 @@ async fn set_option(
         let fault = (shown != value).then(|| {
             let finding = answer.finding(format!(
                 "the option {} was set to {value} but shows {shown}",
-                option["id"]
+                id(option)
             ));
             finding
                 .path("$.result.configOptions")
@@ -244,10 +277,12 @@ async fn set_option(
     Ok(answer)
 }
 
-fn set_params(session: &Session, option: &Value, value: &Value) -> Value {
-    let mut params = json!({"sessionId": session.id, "configId": option["id"], "value": value});
+pub(super) fn set_params(session: &Session, option: &Value, value: &Value) -> Value {
+    let mut params = json!({"sessionId": session.id, "configId": id(option), "value": value});
     if value.is_boolean() {
         params["type"] = "boolean".into();
+    } else if session.setup.request.version.is_v2() {
+        params["type"] = "id".into();
     }
     params
 }
@@ -255,7 +290,34 @@ fn set_params(session: &Session, option: &Value, value: &Value) -> Value {
 fn find<'a>(answer: &'a Exchange, option: &Value) -> Option<&'a Value> {
     items(&answer.result()["configOptions"])
         .iter()
-        .find(|listed| listed["id"] == option["id"])
+        .find(|listed| id(listed) == id(option))
+}
+
+/// An option's id, in either version.
+pub(super) fn id(option: &Value) -> &Value {
+    option.get("configId").unwrap_or(&option["id"])
+}
+
+/// Whether an option may decide what the agent does unasked.
+fn is_mode(option: &Value) -> bool {
+    let words = [&option["category"], id(option), &option["name"]];
+    let words = words
+        .into_iter()
+        .filter_map(Value::as_str)
+        .map(str::to_lowercase);
+    words.into_iter().any(|word| {
+        word.replace("model", "").contains("mode")
+            || ["permission", "approv", "sandbox"]
+                .iter()
+                .any(|sign| word.contains(sign))
+    })
+}
+
+/// An account may lack a model that is listed, so those are changed last.
+fn is_model(option: &Value) -> bool {
+    option["category"]
+        .as_str()
+        .is_some_and(|name| name.starts_with("model"))
 }
 
 pub(super) fn is_settable(option: &Value, value: &Value) -> bool {

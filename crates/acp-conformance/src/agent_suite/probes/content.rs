@@ -1,5 +1,6 @@
 //! Further turns, and each kind of content in a prompt.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{Needs, Probe};
@@ -18,7 +19,7 @@ pub(super) static NEXT_TURN: Probe = Probe {
     name: "a second turn",
     needs: Needs::Everything,
     // A replay can only be seen to be whole if the conversation has more than one turn.
-    rules: &["prompt.next-turn", "load.replay"],
+    rules: &["prompt.next-turn", "load.replay", "replay.user-ids"],
     prompts: |_| 1,
     run: |run| Box::pin(next_turn(run)),
 };
@@ -31,9 +32,19 @@ pub(super) static KINDS: Probe = Probe {
         "prompt.image",
         "prompt.audio",
         "prompt.embedded",
+        // It takes several sessions to fill a page.
+        "list.next-cursor",
     ],
     prompts: |_| 1,
     run: |run| Box::pin(kinds(run)),
+};
+
+pub(super) static REFUSED: Probe = Probe {
+    name: "content that was not advertised",
+    needs: Needs::Everything,
+    rules: &["prompt.content-refused"],
+    prompts: |_| 1,
+    run: |run| Box::pin(refused(run)),
 };
 
 /// The type of each block beside text, its rule, and the capability that it needs.
@@ -58,7 +69,7 @@ async fn next_turn(run: &mut Run) -> Step {
     let request = run.prompt_blocks(&past.session, json!(blocks))?;
     let turn = run.answer(&request).await.blame("prompt.next-turn")?;
     if turn.succeeded() {
-        past.asked.push(reference);
+        past.asked.push(run.asked(&past.session, &turn));
         past.heard.extend_from_slice(run.link().since(&request));
         run.memory.conversation = Some(past);
     }
@@ -66,21 +77,32 @@ async fn next_turn(run: &mut Run) -> Step {
         .await
 }
 
-/// One prompt holds every kind. Only if that fails does each get a prompt of its own.
+/// One prompt holds every kind, with the text last. Only if that fails does each get a prompt of its own.
 async fn kinds(run: &mut Run) -> Step {
     let mut offered = BLOCKS.to_vec();
     offered
         .retain(|(_, rule, gate)| gate.is_none_or(|capability| run.applies(capability, &[rule])));
-    let all: Vec<_> = offered.iter().map(|(kind, ..)| *kind).collect();
-    let together = send(run, &all).await;
+    let text = text_block(&run.settings.plain_prompt);
+    let all = offered
+        .iter()
+        .flat_map(|(kind, ..)| blocks(run, kind))
+        .chain([text.clone()])
+        .collect();
+    let together = send(run, all).await;
     let together = match offered[..] {
         [(_, rule, _)] => together.blame(rule)?,
         _ => together?,
     };
-    for (kind, rule, _) in offered {
-        let turn = match together.succeeded() || all.len() == 1 {
+    for (kind, rule, _) in &offered {
+        let turn = match together.succeeded() {
             true => together.clone(),
-            false => send(run, &[kind]).await.blame(rule)?,
+            false => {
+                let alone = [text.clone()]
+                    .into_iter()
+                    .chain(blocks(run, kind))
+                    .collect();
+                send(run, alone).await.blame(rule)?
+            }
         };
         run.expect_turn(
             rule,
@@ -89,21 +111,57 @@ async fn kinds(run: &mut Run) -> Step {
         )
         .await?;
     }
+    if !together.succeeded() && !offered.iter().any(|(_, rule, _)| run.has_failed(rule)) {
+        const RULE: &str = "prompt.resource-link";
+        let turn = send(run, json!([block(run, "resource_link"), text]))
+            .await
+            .blame(RULE)?;
+        run.expect_turn(
+            RULE,
+            &turn,
+            "a prompt whose first block is a `resource_link`",
+        )
+        .await?;
+    }
     Ok(())
 }
 
 /// In a new session, since a block that the model refuses would spoil each later turn too.
-async fn send(run: &mut Run, kinds: &[&str]) -> Step<Exchange> {
+async fn send(run: &mut Run, blocks: Value) -> Step<Exchange> {
     let session = run.new_session().await?;
-    let text = text_block(&run.settings.plain_prompt);
-    let blocks = [text]
-        .into_iter()
-        .chain(kinds.iter().map(|kind| block(run, kind)))
-        .collect();
     let request = run.prompt_blocks(&session, blocks)?;
     let turn = run.answer(&request).await?;
     run.dismiss(&session).await?;
     Ok(turn)
+}
+
+/// The monitor judges the answers.
+async fn refused(run: &mut Run) -> Step {
+    let session = run.new_session().await?;
+    let unadvertised = BLOCKS
+        .iter()
+        .filter(|(.., gate)| gate.is_some_and(|gate| !run.offers(gate)));
+    let mut refused: Vec<_> = unadvertised.map(|(kind, ..)| block(run, kind)).collect();
+    refused.push(json!({"type": "_unheard_of"}));
+    for block in refused {
+        let prompt = [text_block(&run.settings.plain_prompt), block];
+        if run
+            .stray_prompt(json!({"sessionId": session.id, "prompt": prompt}))
+            .await?
+            .succeeded()
+        {
+            run.remember(&session);
+            break;
+        }
+    }
+    run.dismiss(&session).await.map(drop)
+}
+
+/// Each form that a block of this kind has.
+fn blocks(run: &Run, kind: &str) -> Vec<Value> {
+    let blob = json!({"uri": run.workspace.uri("notes.txt"), "mimeType": "text/plain", "blob": STANDARD.encode(NOTES)});
+    let blob = (kind == "resource").then(|| json!({"type": kind, "resource": blob}));
+    [block(run, kind)].into_iter().chain(blob).collect()
 }
 
 pub(super) fn block(run: &Run, kind: &str) -> Value {

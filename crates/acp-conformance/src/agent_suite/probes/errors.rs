@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Needs, Probe};
+use super::{Needs, Probe, config};
 use crate::agent_suite::{
     halt::{Blame, Step},
     run::{PING, Run},
@@ -126,7 +126,8 @@ async fn unknown_session(run: &mut Run) -> Step {
         .await?;
     }
     if option["currentValue"].is_string() {
-        let params = json!({"sessionId": unknown_id(), "configId": option["id"], "value": option["currentValue"]});
+        let mut params = config::set_params(&known, option, &option["currentValue"]);
+        params["sessionId"] = unknown_id().into();
         run.call("session/set_config_option", params).await?;
     }
     for (method, capability) in &GATED[..2] {
@@ -134,6 +135,7 @@ async fn unknown_session(run: &mut Run) -> Step {
             let answer = run
                 .call(method, run.setup(json!({"sessionId": unknown_id()})))
                 .await?;
+            let method = run.version().method(method);
             let what = format!("`{method}` of a session that never existed");
             run.expect_code("error.unknown-session", &answer, -32002, &what);
         }

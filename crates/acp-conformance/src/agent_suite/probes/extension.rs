@@ -51,17 +51,23 @@ pub(super) static UNKNOWN_FIELDS: Probe = Probe {
     },
 };
 
-pub(super) static LENIENT_READING: Probe = Probe {
-    name: "bad values in lenient fields",
-    needs: Needs::Everything,
-    rules: &["shape.lenient-read"],
-    prompts: |_| 0,
-    run: |run| {
-        let extra = json!({"_meta": 42, "mcpServers": null});
-        let what = "with a number for `_meta` and null for `mcpServers`, which both read as empty,";
-        Box::pin(tolerates(run, "shape.lenient-read", extra, what))
-    },
-};
+pub(super) static LENIENT_READING: Probe =
+    Probe {
+        name: "bad values in lenient fields",
+        needs: Needs::Everything,
+        rules: &["shape.lenient-read"],
+        prompts: |_| 0,
+        run: |run| {
+            let (extra, what) = run.version().pick(
+            (
+                json!({"_meta": 42, "mcpServers": null}),
+                "with a number for `_meta` and null for `mcpServers`, which both read as empty,",
+            ),
+            (json!({"_meta": 42}), "with a number for `_meta`, which reads as empty,"),
+        );
+            Box::pin(tolerates(run, "shape.lenient-read", extra, what))
+        },
+    };
 
 async fn notifications(run: &mut Run) -> Step {
     const RULE: &str = "ext.ignore-notifications";

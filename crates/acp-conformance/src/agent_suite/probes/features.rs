@@ -3,17 +3,24 @@
 
 use serde_json::json;
 
-use super::{Needs, Probe};
+use super::{Needs, Probe, background};
 use crate::agent_suite::{
+    client::WAIT_FOR_EXIT,
     halt::{Blame, Step},
     run::Run,
-    session::is_update,
+    session::{Past, is_update},
 };
+use crate::live::Line;
 
 pub(super) static OFFERED: Probe = Probe {
     name: "features, as a client that offers everything",
     needs: Needs::Everything,
-    rules: &["notice.not-replayed"],
+    rules: &[
+        "notice.not-replayed",
+        "cancel.not-an-error",
+        "cancel.spares-background",
+        "item.cancel-confirmed",
+    ],
     prompts: |run| run.settings.feature_prompts.len(),
     run: |run| Box::pin(offered(run)),
 };
@@ -26,6 +33,34 @@ pub(super) static UNOFFERED: Probe = Probe {
     run: |run| Box::pin(unoffered(run)),
 };
 
+/// An agent may test whether a key is there, or a neighbouring one is on.
+pub(super) static DECLINED: Probe = Probe {
+    name: "features, as a client that declines most of them",
+    needs: Needs::Part,
+    rules: &["init.any-capabilities"],
+    prompts: |run| prompts(run).len(),
+    run: |run| Box::pin(unoffered(run)),
+};
+
+/// Notes what later probes can use the prompt of `past` for.
+pub(super) fn learn(run: &mut Run, past: &Past) {
+    let memory = &mut run.memory;
+    let uses: [(_, fn(&Line) -> bool); 3] = [
+        (&mut memory.terminal_prompt, |line| {
+            line.method() == Some(WAIT_FOR_EXIT)
+        }),
+        (&mut memory.background_prompt, background::lists_work),
+        (&mut memory.cancellable_prompt, |line| {
+            background::offered_cancel(line).is_some()
+        }),
+    ];
+    for (prompt, shows) in uses {
+        if past.heard.iter().any(shows) {
+            prompt.get_or_insert_with(|| past.asked[0].text.clone());
+        }
+    }
+}
+
 async fn offered(run: &mut Run) -> Step {
     run.link().client.conduct.agrees = true;
     for text in run.settings.feature_prompts.clone() {
@@ -33,6 +68,7 @@ async fn offered(run: &mut Run) -> Step {
         let turn = run.turn(&session, &text).await?;
         run.settle().await?;
         let past = run.past(&session, &turn);
+        learn(run, &past);
         if past
             .heard
             .iter()
@@ -51,7 +87,7 @@ async fn unoffered(run: &mut Run) -> Step {
     if !run.expect_success(
         RULE,
         &setup,
-        "`session/new` from a client that offers nothing",
+        "`session/new` from a client that offers little or nothing",
     ) {
         return Ok(());
     }

@@ -9,6 +9,7 @@ use crate::agent_suite::{
     link::is_response,
     run::{PING, Run},
 };
+use crate::live::Line;
 
 pub(super) static IDS: Probe = Probe {
     name: "request ids of each kind",
@@ -51,6 +52,46 @@ pub(super) static LONG_LINE: Probe = Probe {
     prompts: |_| 0,
     run: |run| Box::pin(long_line(run)),
 };
+
+pub(super) static BATCH: Probe = Probe {
+    name: "a batch",
+    needs: Needs::Everything,
+    rules: &["error.batch"],
+    prompts: |_| 0,
+    run: |run| Box::pin(batch(run)),
+};
+
+async fn batch(run: &mut Run) -> Step {
+    const RULE: &str = "error.batch";
+    let entries = ["first of a batch", "second of a batch"]
+        .map(|id| json!({"jsonrpc": "2.0", "id": id, "method": PING}));
+    let sent = run.link().send(&json!(entries));
+    run.settle().await.blame(RULE).after(&sent)?;
+    let is_reply = |line: &&Line| {
+        line.message.is_array() || (is_response(line) && !line.message["id"].is_number())
+    };
+    let replies: Vec<_> = run
+        .link()
+        .since(&sent)
+        .iter()
+        .filter(is_reply)
+        .cloned()
+        .collect();
+    match &replies[..] {
+        [only] if only.error_code() == Some(-32600) && only.message["id"].is_null() => {
+            run.pass(RULE, only)
+        }
+        _ => {
+            let finding = finding(
+                "a batch is not refused as a whole",
+                replies.iter().chain([&sent]),
+            );
+            run.ledger
+                .fail(RULE, finding.expected("one error -32600 with id null"));
+        }
+    }
+    Ok(())
+}
 
 /// The requests go out together, so that one read holds several lines.
 async fn ids(run: &mut Run) -> Step {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Needs, Probe};
+use super::{Needs, Probe, negotiation};
 use crate::agent_suite::{
     client::Offer,
     halt::{Blame, Step},
@@ -24,7 +24,7 @@ pub(super) static FUTURE_VERSION: Probe = Probe {
     needs: Needs::OwnAgent,
     rules: &["init.version-fallback"],
     prompts: |_| 0,
-    run: |run| Box::pin(async { offer_future_version(run).await.map(drop) }),
+    run: |run| Box::pin(future_version(run)),
 };
 
 async fn out_of_order(run: &mut Run) -> Step {
@@ -40,7 +40,9 @@ async fn out_of_order(run: &mut Run) -> Step {
     run.link().excuse(&early);
 
     let capabilities = json!({"teleport": {"range": 3}, "fs": {"shredFile": true}});
-    let params = json!({"protocolVersion": 1, "clientCapabilities": capabilities});
+    let plain = Offer::Nothing.params(run.version());
+    let mut params = plain.clone();
+    params[run.version().pick("clientCapabilities", "capabilities")] = capabilities;
     let novel = run
         .call("initialize", params)
         .await
@@ -50,7 +52,7 @@ async fn out_of_order(run: &mut Run) -> Step {
     if novel.succeeded() {
         run.pass("shape.unknown-fields", &novel.response);
     } else if run
-        .call("initialize", Offer::Nothing.params())
+        .call("initialize", plain)
         .await
         .blame_nobody()?
         .succeeded()
@@ -62,9 +64,17 @@ async fn out_of_order(run: &mut Run) -> Step {
     Ok(())
 }
 
+async fn future_version(run: &mut Run) -> Step {
+    let answer = offer_future_version(run).await?;
+    match run.version().is_v2() {
+        true => negotiation::judge_fallback(run, &answer).await,
+        false => Ok(()),
+    }
+}
+
 pub(super) async fn offer_future_version(run: &mut Run) -> Step<Exchange> {
     run.launch(Offer::Everything).await?;
-    let mut params = Offer::Everything.params();
+    let mut params = Offer::Everything.params(run.version());
     params["protocolVersion"] = 99.into();
     run.call("initialize", params)
         .await

@@ -21,9 +21,12 @@ async fn two_sessions(run: &mut Run) -> Step {
     let (session, idle) = run.two_sessions().await?;
     // A greeting in the new session is out of the way before the turn starts.
     run.settle().await?;
-    let turn = run.plain_turn(&session).await?;
+    let prompt = run.prompt(&session, &run.settings.plain_prompt.clone())?;
+    // A slow reader, behind whom a response must not pass the turn's updates.
+    tokio::time::sleep(run.settings.quiet_period).await;
+    let turn = run.answer(&prompt).await?;
     let during = run.link().between(&turn.request, &turn.response);
-    let spoke = !said(during, &session.id, "agent_message_chunk").is_empty();
+    let spoke = !said(during, &session.id, "agent_message").is_empty();
     let stray = during
         .iter()
         .find(|line| is_history(line, &idle.id))

@@ -7,21 +7,36 @@ use crate::agent_suite::{
     halt::{Blame, Step, skip},
     judge::Exchange,
     run::Run,
+    session::{Session, text_block},
     workspace,
+};
+
+/// Early in the run, so that a list that starts with the oldest session has this one near its top.
+pub(super) static NESTED: Probe = Probe {
+    name: "a session in a subfolder",
+    needs: Needs::Everything,
+    rules: &["list.next-cursor", "list.cwd-filter"],
+    prompts: |_| 1,
+    run: |run| Box::pin(nested(run)),
 };
 
 pub(super) static PAGES: Probe = Probe {
     name: "listing sessions, page by page",
     needs: Needs::Everything,
-    rules: &["list.works", "list.next-cursor"],
-    prompts: |_| 0,
+    rules: &[
+        "list.works",
+        "list.next-cursor",
+        "list.cwd-filter",
+        "list.order",
+    ],
+    prompts: |_| 1,
     run: |run| Box::pin(pages(run)),
 };
 
 pub(super) static EDGES: Probe = Probe {
     name: "an empty list and a made-up cursor",
     needs: Needs::Everything,
-    rules: &["list.empty", "list.bad-cursor"],
+    rules: &["list.empty", "list.bad-cursor", "list.cwd-filter"],
     prompts: |_| 0,
     run: |run| Box::pin(edges(run)),
 };
@@ -29,7 +44,12 @@ pub(super) static EDGES: Probe = Probe {
 pub(super) static DELETE: Probe = Probe {
     name: "deleting a session",
     needs: Needs::Any,
-    rules: &["delete.works", "delete.unlisted", "delete.idempotent"],
+    rules: &[
+        "delete.works",
+        "delete.unlisted",
+        "delete.idempotent",
+        "delete.gone",
+    ],
     prompts: |_| 0,
     run: |run| Box::pin(delete(run)),
 };
@@ -44,33 +64,83 @@ pub(super) static TIDY_UP: Probe = Probe {
 
 const LIST: &str = "sessionCapabilities.list";
 /// A user's agent may have thousands of sessions, and a few pages show enough.
-const MAX_PAGES: usize = 20;
+const MAX_PAGES: usize = 100;
+
+/// Such a session must stay out of the project's listing, and so also moves the page breaks of
+/// the full listing against it.
+async fn nested(run: &mut Run) -> Step {
+    if !run.applies(LIST, NESTED.rules) {
+        return Ok(());
+    }
+    let setup = run
+        .set_up(json!({"cwd": workspace::text(&run.workspace.nested())}))
+        .await?;
+    let Some(session) = Session::of(&setup) else {
+        return skip(setup.why_no_session());
+    };
+    run.plain_turn(&session).await?;
+    run.memory.nested.push(session.id.clone());
+    run.dismiss(&session).await.map(drop)
+}
 
 async fn pages(run: &mut Run) -> Step {
+    const RULE: &str = "list.next-cursor";
     if !run.applies(LIST, PAGES.rules) {
         return Ok(());
     }
     run.conversation().await?;
-    // Ours first: a session that the agent stores meanwhile can only add to the second listing.
-    let ours = list_ours(run).await?;
-    let all = walk(run, json!({})).await?;
-    let Some(last) = all
-        .last()
-        .filter(|page| page.succeeded() && page.result()["nextCursor"].is_null())
-    else {
-        return Ok(());
-    };
-    // An agent may take a missing `cwd` for its own folder, and then has none of ours.
-    let (ours, all_ids) = (ids(&ours), ids(&all));
-    let lost = ours.iter().find(|id| !all_ids.contains(id));
-    if let Some(id) = lost.filter(|_| ours.iter().any(|id| all_ids.contains(id))) {
-        let finding = last.finding(format!(
-            "the last page has no `nextCursor`, but session {id} was on no page"
-        ));
+    let mut before = list_ours(run).await?;
+    if before.len() > 1 {
+        // The same for a list that starts with the newest.
+        nested(run).await?;
+        before = list_ours(run).await?;
+    } else {
         run.ledger
-            .fail("list.next-cursor", finding.path("$.result.nextCursor"));
+            .not_exercised(RULE, "all sessions fit on one page");
     }
-    skip("all sessions fit on one page")
+    // A session that the agent stores meanwhile can only add to a later listing.
+    let all = walk(run, json!({})).await?;
+    let after = list_ours(run).await?;
+    let below = walk(
+        run,
+        json!({"cwd": workspace::text(&run.workspace.nested())}),
+    )
+    .await?;
+
+    let project = workspace::text(&run.workspace.project());
+    let ours_in_all = entries(&all).filter(|entry| entry["cwd"] == project);
+    let ours_in_all: Vec<_> = ours_in_all.map(|entry| &entry["sessionId"]).collect();
+    // An agent may take a missing `cwd` for its own folder, and then has none of ours.
+    if !ours_in_all.is_empty() && !run.has_failed("list.cwd-filter") {
+        for (known, pages) in [(ids(&before), &all), (ours_in_all, &after)] {
+            let is_last =
+                |page: &&Exchange| page.succeeded() && page.result()["nextCursor"].is_null();
+            let listed = ids(pages);
+            if let Some((last, id)) = pages
+                .last()
+                .filter(is_last)
+                .zip(known.iter().find(|id| !listed.contains(id)))
+            {
+                let finding = last.finding(format!(
+                    "the last page has no `nextCursor`, but session {id} was on no page"
+                ));
+                run.ledger.fail(RULE, finding.path("$.result.nextCursor"));
+            }
+        }
+    }
+    let is_among = |known: &[String], pages| {
+        ids(pages)
+            .iter()
+            .any(|id| known.iter().any(|known| *id == known))
+    };
+    if !is_among(&run.memory.prompted, &after) && !run.has_failed("list.works") {
+        run.ledger
+            .note("the agent never listed a session that it had been prompted in");
+    }
+    match is_among(&run.memory.nested, &below) {
+        true => Ok(()),
+        false => skip("the agent does not list the session that was made in a subfolder"),
+    }
 }
 
 /// Every page of the sessions in the suite's folder.
@@ -116,11 +186,16 @@ async fn walk(run: &mut Run, mut params: Value) -> Step<Vec<Exchange>> {
     Ok(pages)
 }
 
-fn ids(pages: &[Exchange]) -> Vec<&Value> {
-    let sessions = pages
+fn entries(pages: &[Exchange]) -> impl Iterator<Item = &Value> {
+    pages
         .iter()
-        .flat_map(|page| items(&page.result()["sessions"]));
-    sessions.map(|session| &session["sessionId"]).collect()
+        .flat_map(|page| items(&page.result()["sessions"]))
+}
+
+fn ids(pages: &[Exchange]) -> Vec<&Value> {
+    entries(pages)
+        .map(|session| &session["sessionId"])
+        .collect()
 }
 
 async fn edges(run: &mut Run) -> Step {
@@ -150,7 +225,7 @@ async fn delete(run: &mut Run) -> Step {
     if !run.applies("sessionCapabilities.delete", DELETE.rules) {
         return Ok(());
     }
-    // What deleting an active session does is up to the agent.
+    // In version 1, what deleting an active session does is up to the agent.
     let mut past = run.conversation().await?;
     if !run.deactivate(&mut past).await? {
         let offer = run.link().client.offer();
@@ -160,8 +235,9 @@ async fn delete(run: &mut Run) -> Step {
     run.memory.prompted.retain(|id| *id != past.session.id);
 
     let lists = run.offers(LIST) && !run.has_failed("list.works");
-    if lists {
-        list_ours(run).await?;
+    if lists && !ids(&list_ours(run).await?).contains(&&json!(past.session.id)) {
+        let reason = "the session was not listed even before it was deleted";
+        run.ledger.not_exercised("delete.unlisted", reason);
     }
     let deleted = run
         .call("session/delete", past.session.params())
@@ -172,6 +248,17 @@ async fn delete(run: &mut Run) -> Step {
     }
     if lists {
         list_ours(run).await?;
+    }
+    // The monitor judges these two.
+    if run.version().is_v2()
+        && !run
+            .call("session/resume", run.setup(past.session.params()))
+            .await?
+            .succeeded()
+    {
+        let prompt = [text_block(&run.settings.plain_prompt)];
+        run.stray_prompt(json!({"sessionId": past.session.id, "prompt": prompt}))
+            .await?;
     }
     let again = run.call("session/delete", past.session.params()).await?;
     run.expect_success("delete.idempotent", &again, "deleting a session twice");

@@ -21,8 +21,9 @@ pub(super) static STDIO: Probe = Probe {
         "mcp.connects",
         "mcp.no-shell",
         "mcp.secrets-hidden",
+        "mcp.not-restored",
     ],
-    prompts: |_| 1,
+    prompts: |run| run.version().pick(1, 2),
     run: |run| Box::pin(stdio(run)),
 };
 
@@ -39,11 +40,25 @@ pub(super) static REMOTE: Probe = Probe {
     run: |run| Box::pin(remote(run)),
 };
 
+pub(super) static REFUSED: Probe = Probe {
+    name: "MCP servers that have to be refused",
+    needs: Needs::Everything,
+    rules: &["mcp.refused"],
+    prompts: |_| 0,
+    run: |run| Box::pin(refused(run)),
+};
+
 /// Arguments that any shell would change, and that run nothing if one does.
 const ARGUMENTS: &[&str] = &["two words", "'quoted'", r"back\slash"];
 const POLL: Duration = Duration::from_millis(10);
 
 async fn stdio(run: &mut Run) -> Step {
+    if !run.applies(
+        "mcpCapabilities.stdio",
+        &["mcp.stdio", "mcp.no-shell", "mcp.not-restored"],
+    ) {
+        return Ok(());
+    }
     if !run.servers.has_stdio() {
         return skip("the suite's stdio MCP server needs /bin/sh");
     }
@@ -83,7 +98,46 @@ async fn stdio(run: &mut Run) -> Step {
         run.ledger
             .not_exercised("mcp.no-shell", "the agent did not start the server");
     }
-    run.dismiss(&session).await.map(drop)
+    if run.dismiss(&session).await? && run.version().is_v2() && fs::remove_file(&file).is_ok() {
+        if !run
+            .call("session/resume", run.setup(session.params()))
+            .await?
+            .succeeded()
+        {
+            return skip("the session with a server could not be resumed");
+        }
+        let turn = run.plain_turn(&session).await?;
+        run.settle().await?;
+        let fault = file.exists().then(|| {
+            finding(
+                "a resume that lists no server starts the one of an earlier setup",
+                [&setup.request],
+            )
+        });
+        run.judge("mcp.not-restored", &turn.response, fault);
+        run.dismiss(&session).await?;
+    }
+    Ok(())
+}
+
+/// The monitor judges the answers.
+async fn refused(run: &mut Run) -> Step {
+    let server = run.servers.stdio("refused", &[]);
+    let mut relative = server.clone();
+    relative["command"] = "acp-conformance-no-such-program".into();
+    let unfamiliar = json!({"type": "_unheard_of", "name": "unfamiliar"});
+    for servers in [
+        json!([unfamiliar]),
+        json!([server, server]),
+        json!([relative]),
+    ] {
+        let setup = run
+            .set_up(json!({"mcpServers": servers}))
+            .await
+            .blame("mcp.refused")?;
+        run.dismiss_made(&setup).await?;
+    }
+    Ok(())
 }
 
 async fn remote(run: &mut Run) -> Step {

@@ -1,23 +1,32 @@
 //! The probes, one file a topic, and the order in which they run.
 
 mod auth;
+mod background;
 mod baseline;
 mod cancel;
+mod close;
 mod config;
 mod content;
 mod elicitation;
+mod ending;
 mod errors;
 mod extension;
 mod features;
 mod framing;
+mod history;
 mod initialize;
 mod isolation;
+mod key;
 mod list;
 mod mcp;
+mod negotiation;
+pub(super) mod parts;
 mod permission;
+mod queue;
 mod replay;
 mod restore;
 mod setup;
+mod stage;
 mod subagent;
 
 use std::sync::LazyLock;
@@ -25,7 +34,7 @@ use std::sync::LazyLock;
 use futures_util::future::BoxFuture;
 
 use super::{halt::Step, run::Run};
-use crate::{Rule, Side, report::Criteria, rules::Coverage};
+use crate::{Side, report::Criteria, rules::Coverage};
 
 pub(super) struct Probe {
     pub(super) name: &'static str,
@@ -42,6 +51,8 @@ pub(super) struct Probe {
 pub(super) enum Needs {
     /// An agent that was offered every capability.
     Everything,
+    /// An agent that was offered one, and told that the others are off.
+    Part,
     /// An agent that was offered none.
     Nothing,
     /// An initialized agent, whatever it was offered.
@@ -57,10 +68,15 @@ static PROBES: &[&Probe] = &[
     &errors::UNKNOWN_METHOD,
     // A client that offers everything.
     &content::NEXT_TURN,
+    &list::NESTED,
     &content::KINDS,
+    &content::REFUSED,
+    &key::RETRY,
+    &key::MALFORMED,
     &framing::IDS,
     &framing::NOT_JSON,
     &framing::NOT_A_MESSAGE,
+    &framing::BATCH,
     &framing::LONG_LINE,
     &errors::INVALID_PARAMS,
     &errors::UNADVERTISED,
@@ -74,14 +90,20 @@ static PROBES: &[&Probe] = &[
     &setup::SYSTEM_PROMPT,
     &mcp::STDIO,
     &mcp::REMOTE,
+    &mcp::REFUSED,
     &config::MODES,
     &config::OPTIONS,
     &permission::REJECTED,
+    &permission::DISMISSED,
     &permission::UNKNOWN_OUTCOME,
     &permission::UNKNOWN_ERROR,
     &permission::ALLOWED,
     &features::OFFERED,
+    &cancel::IN_TERMINAL,
+    &background::SPARED,
+    &background::ONE_ITEM,
     &elicitation::OUTCOMES,
+    &elicitation::CANCELLED,
     &subagent::CANCEL,
     &subagent::REQUESTS,
     &list::PAGES,
@@ -89,28 +111,43 @@ static PROBES: &[&Probe] = &[
     &setup::CLOSE,
     // The same client, after a restart.
     &restore::LOAD,
+    &restore::TOOLS,
     &restore::NOTICES,
+    &restore::BAD_CURSOR,
+    &key::LASTING,
     &subagent::REPLAY,
     &replay::NEW,
     &replay::LOAD,
     &replay::RESUME,
     &replay::PROMPT,
     &replay::OTHERS,
+    // A client that declines most things.
+    &features::DECLINED,
     // A client that offers nothing, to which no agent may speak between turns.
     &restore::RESUME,
     &features::UNOFFERED,
     &isolation::TWO_SESSIONS,
     &cancel::AT_PERMISSION,
     &cancel::MID_STREAM,
+    &cancel::AFTER_ANSWER,
     &cancel::AT_ONCE,
+    &cancel::SLOW_READER,
+    &queue::IN_ORDER,
+    &queue::CANCELLED_WHILE_HELD,
     &cancel::ONE_OF_TWO,
-    &cancel::BY_CLOSING,
+    &close::MID_STREAM,
+    &close::AT_PERMISSION,
+    &close::AFTER_ANSWER,
     &list::DELETE,
+    &close::BY_DELETING,
     &list::TIDY_UP,
     &auth::LOGOUT,
     // An agent each.
     &initialize::OUT_OF_ORDER,
     &initialize::FUTURE_VERSION,
+    &negotiation::NEWER,
+    &negotiation::REPEATED,
+    &negotiation::REFUSED,
     &replay::INITIALIZE,
 ];
 
@@ -131,16 +168,22 @@ pub(crate) static COVERAGE: LazyLock<Coverage> = LazyLock::new(|| {
 
 /// The probes that the chosen rules need. A rule of no probe in particular needs them all.
 pub(super) fn plan(criteria: &Criteria) -> Vec<&'static Probe> {
-    let wanted = Rule::all()
-        .iter()
-        .filter(|rule| rule.is_checked(Side::Agent) && criteria.wants(rule.id()));
-    let wanted: Vec<_> = wanted.map(Rule::id).collect();
-    let needs_all = wanted.iter().any(|id| !COVERAGE.checked.contains(id));
+    let version = criteria.version;
+    let wanted = version.rules().iter();
+    let wanted: Vec<_> = wanted
+        .filter(|rule| rule.is_checked(Side::Agent) && criteria.wants(rule.id()))
+        .collect();
+    let needs_all = wanted.iter().any(|rule| !rule.is_among(COVERAGE.checked));
     let (groundwork, rest) = PROBES.split_at(GROUNDWORK);
+    // A probe belongs to the versions that have its first rule.
     let is_needed = |probe: &&&Probe| {
-        needs_all
-            || std::ptr::eq(**probe, &list::TIDY_UP)
-            || probe.rules.iter().any(|id| wanted.contains(id))
+        probe
+            .rules
+            .first()
+            .is_none_or(|id| version.rule(id).is_some())
+            && (needs_all
+                || std::ptr::eq(**probe, &list::TIDY_UP)
+                || wanted.iter().any(|rule| rule.is_among(probe.rules)))
     };
     groundwork
         .iter()

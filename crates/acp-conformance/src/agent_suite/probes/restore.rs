@@ -1,14 +1,15 @@
 //! Loading and resuming a session in another process than the one that made it.
 
-use super::{Needs, Probe};
+use serde_json::json;
+
+use super::{Needs, Probe, history, permission::tool_of};
 use crate::{
-    Finding,
     agent_suite::{
         client::Offer,
         halt::{Blame, Step, skip},
         judge::{Exchange, finding},
         run::Run,
-        session::{Past, is_history, is_update, said},
+        session::{Past, echoes, is_history, is_update, said},
     },
     live::Line,
 };
@@ -16,7 +17,13 @@ use crate::{
 pub(super) static LOAD: Probe = Probe {
     name: "loading a session after a restart",
     needs: Needs::Everything,
-    rules: &["load.works", "load.replay", "load.replay-first"],
+    rules: &[
+        "load.works",
+        "load.replay",
+        "load.replay-first",
+        "replay.user-ids",
+        "replay.history-only",
+    ],
     prompts: |_| 1,
     run: |run| Box::pin(load(run)),
 };
@@ -37,6 +44,20 @@ pub(super) static NOTICES: Probe = Probe {
     run: |run| Box::pin(notices(run)),
 };
 
+pub(super) static TOOLS: Probe = Probe {
+    name: "tool calls in a replay",
+    rules: &["load.replay"],
+    run: |run| Box::pin(tools(run)),
+    ..NOTICES
+};
+
+pub(super) static BAD_CURSOR: Probe = Probe {
+    name: "a replay from an unknown place",
+    rules: &["resume.bad-cursor"],
+    run: |run| Box::pin(bad_cursor(run)),
+    ..NOTICES
+};
+
 async fn load(run: &mut Run) -> Step {
     if !run.applies("loadSession", LOAD.rules) {
         return Ok(());
@@ -45,7 +66,7 @@ async fn load(run: &mut Run) -> Step {
         return Ok(());
     };
     run.settle().await?;
-    if missing(&past, run.link().since(&loaded.request), &loaded).is_some() {
+    if history::flaw(&past, run.link().since(&loaded.request)).is_some() {
         // A replay that is late breaks another rule than one that is incomplete.
         let patience = run.settings.patience();
         run.link().listen(patience).await;
@@ -64,6 +85,50 @@ async fn resume(run: &mut Run) -> Step {
         }
         None => Ok(()),
     }
+}
+
+/// The specification does not say which of a turn's updates are "the conversation", so this only warns.
+async fn tools(run: &mut Run) -> Step {
+    const RULE: &str = "load.replay";
+    if !run.offers("loadSession") || run.has_failed(RULE) {
+        return Ok(());
+    }
+    let Some(past) = run.memory.with_tool.clone() else {
+        run.ledger.partly(
+            RULE,
+            "a tool call",
+            "the agent made none: give a --tool-prompt",
+        );
+        return Ok(());
+    };
+    let loaded = load_again(run, &past).await?;
+    run.settle().await?;
+    let mut replay = run.link().since(&loaded.request).iter();
+    if !replay.any(|line| tool_of(line, &past.session.id).is_some()) {
+        let call = past
+            .heard
+            .iter()
+            .find(|line| tool_of(line, &past.session.id).is_some());
+        let lines = [&loaded.response, &loaded.request].into_iter().chain(call);
+        run.ledger.warn(
+            RULE,
+            finding("the replay lacks the session's tool call", lines),
+        );
+    }
+    run.dismiss(&past.session).await.map(drop)
+}
+
+/// The monitor judges the answers.
+async fn bad_cursor(run: &mut Run) -> Step {
+    let mut past = run.conversation().await?;
+    run.deactivate(&mut past).await?;
+    for cursor in [json!({"type": "_unheard_of"}), json!(42)] {
+        let params = run.setup(json!({"sessionId": past.session.id, "replayFrom": cursor}));
+        if run.call("session/resume", params).await?.succeeded() {
+            run.dismiss(&past.session).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn notices(run: &mut Run) -> Step {
@@ -129,7 +194,8 @@ async fn restore(
     }
 
     // The specification expects sessions to outlive their process, but has no MUST for it.
-    let what = format!("`{method}` of a session from before a restart");
+    let name = run.version().method(method);
+    let what = format!("`{name}` of a session from before a restart");
     if !restored.needs_sign_in() && restored.code() != Some(-32601) {
         run.memory.conversation = None;
         let mut past = run.conversation().await?;
@@ -157,14 +223,26 @@ async fn prompt_again(run: &mut Run, mut past: Past, rule: &'static str, what: &
 fn judge_replay(run: &mut Run, past: &Past, loaded: &Exchange) {
     let id = &past.session.id;
     let all = run.link().since(&loaded.request).to_vec();
-    let fault = missing(past, &all, loaded);
-    run.judge("load.replay", &loaded.response, fault);
+    match history::flaw(past, &all).map(|flaw| loaded.finding(flaw)) {
+        // Version 2 asks only for the history that was kept, which may be none.
+        Some(finding) if run.version().is_v2() && !all.iter().any(|line| is_history(line, id)) => {
+            run.ledger.warn("load.replay", finding)
+        }
+        Some(finding) => {
+            let expected = "the whole conversation, in order, as `session/update` notifications";
+            run.ledger.fail("load.replay", finding.expected(expected))
+        }
+        None => {
+            run.pass("load.replay", &loaded.response);
+            judge_ids(run, past, &all, loaded);
+        }
+    }
 
     // New words after the response, such as a greeting, are allowed. Old ones are not.
     let (in_time, late) = all.split_at(run.link().between(&loaded.request, &loaded.response).len());
-    let spoken = said(&past.heard, id, "agent_message_chunk");
-    let replayed = said(in_time, id, "agent_message_chunk");
-    let late_text = said(late, id, "agent_message_chunk");
+    let spoken = said(&past.heard, id, "agent_message");
+    let replayed = said(in_time, id, "agent_message");
+    let late_text = said(late, id, "agent_message");
     if !late_text.trim().is_empty()
         && spoken.contains(late_text.trim())
         && replayed.len() < spoken.len()
@@ -178,35 +256,21 @@ fn judge_replay(run: &mut Run, past: &Past, loaded: &Exchange) {
     }
 }
 
-/// What the replay lacks. Agents tidy and merge what they store, so the wording of their own
-/// messages is not compared.
-fn missing(past: &Past, replay: &[Line], loaded: &Exchange) -> Option<Finding> {
-    let id = &past.session.id;
-    let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    let asked = squeeze(&said(replay, id, "user_message_chunk"));
-    let speaks = |lines: &[Line]| {
-        lines
+/// In version 2, a replayed message of the user's has the id that its prompt got.
+fn judge_ids(run: &mut Run, past: &Past, replay: &[Line], loaded: &Exchange) {
+    for asked in past.asked.iter().filter(|asked| asked.id.is_string()) {
+        let is_kept = replay
             .iter()
-            .any(|line| is_update(line, id, "agent_message_chunk"))
-    };
-    let message = match past
-        .asked
-        .iter()
-        .position(|text| !asked.contains(&squeeze(text)))
-    {
-        Some(turn) => format!(
-            "the replay lacks the user's message of turn {}: {:?}",
-            turn + 1,
-            past.asked[turn]
-        ),
-        None if speaks(&past.heard) && !speaks(replay) => {
-            "the replay lacks the agent's messages".to_owned()
+            .any(|line| echoes(line, &past.session.id, &asked.id));
+        let fault = (!is_kept).then(|| {
+            let finding = loaded.finding(format!(
+                "no replayed message has the id {}, which its prompt got",
+                asked.id
+            ));
+            finding.frame(&asked.prompt.frame)
+        });
+        if !run.has_failed("prompt.echo") && !run.has_failed("prompt.ids-distinct") {
+            run.judge("replay.user-ids", &loaded.response, fault);
         }
-        None => return None,
-    };
-    Some(
-        loaded
-            .finding(message)
-            .expected("the whole conversation as `session/update` notifications"),
-    )
+    }
 }

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Needs, Probe, list, restore};
+use super::{Needs, Probe, history, list, restore};
 use crate::{
     agent_suite::{
         client::PERMISSION,
         halt::{Blame, Step, skip},
         judge::{Exchange, finding},
+        prompts::Purpose,
         run::Run,
-        session::{Past, is_history, text_block},
+        session::{Past, is_history, text_block, update},
     },
     live::Line,
 };
@@ -50,10 +51,7 @@ pub(super) static REPLAY: Probe = Probe {
 
 fn prompt_text(run: &Run) -> Step<String> {
     let text = run.settings.subagent_prompt.clone();
-    text.map_or_else(
-        || skip("give a --subagent-prompt that starts subagents"),
-        Ok,
-    )
+    text.map_or_else(|| skip(Purpose::Subagents.advice()), Ok)
 }
 
 /// A child that waits for a permission cannot end by itself, so it is cancelled without a race.
@@ -72,7 +70,12 @@ async fn cancel(run: &mut Run) -> Step {
             .unwrap_or_default()
             .to_owned();
         match can_be_cancelled(run.link().since(&prompt), &child) {
-            Some(true) if cancelled.is_none() => cancelled = Some((run.cancel(&child), child)),
+            Some(true) if cancelled.is_none() => {
+                // Its siblings get their chance to start.
+                let quiet = run.settings.quiet_period;
+                run.link().listen(quiet).await;
+                cancelled = Some((run.cancel(&child), child));
+            }
             Some(false) if spared.is_none() => {
                 spared = Some((
                     run.link()
@@ -82,7 +85,12 @@ async fn cancel(run: &mut Run) -> Step {
             }
             _ => {}
         }
-        run.sync().await.blame("rpc.duplex").after(&request)?;
+        // Another probe judges an agent that keeps this waiting.
+        let (ping, patience) = (run.ping(), run.settings.patience());
+        let _ = run
+            .link()
+            .find(&ping, patience, |line| line.answers(&ping))
+            .await;
         let link = run.link();
         let reply = link.client.reply(&request);
         link.respond(&request, reply);
@@ -90,6 +98,10 @@ async fn cancel(run: &mut Run) -> Step {
     run.link().release();
     let turn = run.answer(&prompt).await?;
     run.settle().await?;
+    if family(run.link().since(&prompt)).is_empty() {
+        return run.provoked_nothing(Purpose::Subagents, &turn);
+    }
+    run.provoked(Purpose::Subagents);
 
     let spared_child = spared.as_ref().map(|(_, child)| child.as_str());
     if let Some((cancel, child)) = &cancelled {
@@ -115,11 +127,7 @@ async fn cancel(run: &mut Run) -> Step {
 
 async fn judge_confirmed(run: &mut Run, cancel: &Line, child: &str) {
     const RULE: &str = "sub.cancel-confirmed";
-    let state = |line: &Line| {
-        announcement(line)
-            .filter(|(id, _)| *id == child)
-            .map(|(_, update)| update["state"].clone())
-    };
+    let state = |line: &Line| state_of(line, child).cloned();
     let is_stopped = |line: &Line| {
         state(line).is_some_and(|state| state["state"] == "idle" || state["state"] == "unknown")
     };
@@ -135,7 +143,7 @@ async fn judge_confirmed(run: &mut Run, cancel: &Line, child: &str) {
         .link()
         .since(&stopped)
         .iter()
-        .take_while(|line| state(line).is_none_or(|state| state.is_null()));
+        .take_while(|line| state(line).is_none_or(|state| state["state"] == "idle"));
     let fault = if state(&stopped).is_some_and(|state| state["state"] == "idle")
         && was_cancelled(&stopped).is_none()
     {
@@ -190,6 +198,22 @@ fn judge_contained(
         )),
         None => None,
     };
+    let is_at_work = |id: &str| {
+        let earlier = lines
+            .iter()
+            .filter(|line| line.frame.line() < cancel.frame.line());
+        let state = earlier.filter_map(|line| state_of(line, id)).next_back();
+        state
+            .is_some_and(|state| state["state"] == "running" || state["state"] == "requires_action")
+    };
+    if !family(lines)
+        .iter()
+        .any(|(id, _)| is_sibling(id) && is_at_work(id))
+    {
+        let reason = "none was at work: give a --subagent-prompt that runs two subagents at once";
+        run.ledger
+            .untried("sub.cancel-contained", "its siblings", reason);
+    }
     run.link().explain_stop(&turn.response);
     run.judge("sub.cancel-contained", &turn.response, fault);
 }
@@ -206,8 +230,9 @@ async fn requests(run: &mut Run) -> Step {
         .first()
         .map(|(child, _)| json!({"sessionId": child}))
     else {
-        return skip("the --subagent-prompt started no subagent");
+        return run.provoked_nothing(Purpose::Subagents, &turn);
     };
+    run.provoked(Purpose::Subagents);
     run.memory.with_subagents = Some(past);
 
     if run.offers("sessionCapabilities.list") {
@@ -279,6 +304,15 @@ fn infidelity(past: &Past, replay: &[Line], loaded: &Exchange) -> Option<crate::
                 .expected(format!("children and parents {live:?}")),
         );
     }
+    if let Some(line) = live
+        .iter()
+        .find_map(|(child, _)| history::out_of_order(&past.heard, replay, child))
+    {
+        return Some(finding(
+            "the replay changes the order of a child's history",
+            [line, &loaded.request],
+        ));
+    }
     let is_late = |line: &&Line| line.frame.line() > loaded.response.frame.line();
     let is_old = |line: &&Line| past.heard.iter().any(|old| old.params() == line.params());
     let is_a_childs = |line: &&Line| live.iter().any(|(child, _)| is_history(line, child));
@@ -325,8 +359,19 @@ fn can_be_cancelled(lines: &[Line], session: &str) -> Option<bool> {
     })
 }
 
-/// The child that `line` reports as cancelled.
+/// The state that `line` gives to `child`, on its parent or, in version 2, on itself.
+fn state_of<'a>(line: &'a Line, child: &str) -> Option<&'a Value> {
+    match announcement(line) {
+        Some((id, update)) => update
+            .get("state")
+            .filter(|state| id == child && !state.is_null()),
+        None => update(line, child).filter(|update| update["sessionUpdate"] == "state_update"),
+    }
+}
+
+/// The session that `line` reports as cancelled.
 fn was_cancelled(line: &Line) -> Option<&str> {
-    let (child, update) = announcement(line)?;
-    (update["state"]["stopReason"] == "cancelled").then_some(child)
+    let own = || line.params()["sessionId"].as_str();
+    let session = announcement(line).map(|(child, _)| child).or_else(own)?;
+    (state_of(line, session)?["stopReason"] == "cancelled").then_some(session)
 }

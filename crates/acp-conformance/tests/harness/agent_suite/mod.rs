@@ -3,10 +3,13 @@
 mod command;
 mod fixtures;
 mod hostile;
+mod model;
 mod mutations;
 mod safety;
 mod shim;
 mod single_fault;
+mod situations;
 mod unusual;
+mod version_2;
 
 pub(crate) use mutations::mutated;

@@ -2,23 +2,62 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use acp_conformance::{AgentSuite, Level, Outcome, Rule};
+
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::shim::{self, Wire, broken, update};
+use super::{
+    shim::{self, Wire, broken, update},
+    situations, version_2,
+};
 
 /// The rule, when the fault strikes, and what it does.
-type Mutation = (&'static str, fn(&Wire) -> bool, fn(&mut Wire));
+pub(super) type Mutation = (&'static str, fn(&Wire) -> bool, fn(&mut Wire));
 
-const NEW: &str = "session/new";
-const PROMPT: &str = "session/prompt";
-const SET: &str = "session/set_config_option";
-const PERMISSION: &str = "session/request_permission";
+pub(super) const NEW: &str = "session/new";
+pub(super) const PROMPT: &str = "session/prompt";
+pub(super) const SET: &str = "session/set_config_option";
+pub(super) const PERMISSION: &str = "session/request_permission";
+
+/// Faults that are the same in both versions.
+#[rustfmt::skip]
+const SHARED: &[Mutation] = &[
+    ("init.respond", |w| w.calls("initialize"), Wire::crash),
+    ("error.unknown-code", |w| w.at("/error/code") == 4711, Wire::crash),
+    ("shape.unknown-fields", |w| w.calls(NEW) && w.mentions("fieldOfALaterVersion"), |w| w.refuse(-32602)),
+    ("shape.unknown-fields", |w| w.calls("initialize") && w.mentions("teleport") && w.at("/params/protocolVersion") != 99, |w| w.refuse(-32602)),
+    ("ext.meta-opaque", |w| w.calls(NEW) && w.at("/params/_meta").is_object(), |w| w.refuse(-32602)),
+    ("ext.unknown-variant", |w| w.at("/result/action") == "_deferred", |w| w.set("/result/action", "accept")),
+    ("elicit.any-outcome", |w| w.at("/result/action") == "decline", |w| w.set("/result/action", "accept")),
+    ("session.new", |w| w.returns(NEW), |w| w.refuse(-32603)),
+    ("dirs.accepted", |w| w.returns(NEW) && w.mentions("additionalDirectories"), |w| w.refuse(-32602)),
+    ("dirs.accepted", |w| w.calls("session/resume") && w.at("/params/additionalDirectories/0").is_string(), |w| w.refuse(-32602)),
+    ("sysprompt.append", |w| w.calls(NEW) && w.mentions("append"), |w| w.refuse(-32602)),
+    ("sysprompt.override", |w| w.calls(NEW) && w.mentions("override"), |w| w.refuse(-32602)),
+    ("mcp.remote-accepted", |w| w.calls(NEW) && w.mentions("http://"), |w| w.refuse(-32602)),
+    #[cfg(unix)]
+    ("mcp.stdio", |w| w.calls(NEW) && w.mentions("/bin/sh"), |w| w.refuse(-32602)),
+    ("prompt.text", |w| w.calls(PROMPT), |w| w.refuse(-32602)),
+    ("prompt.resource-link", |w| w.calls(PROMPT) && w.mentions("resource_link"), |w| w.refuse(-32602)),
+    ("prompt.image", |w| w.calls(PROMPT) && w.mentions("image/png"), |w| w.refuse(-32602)),
+    ("prompt.embedded", |w| w.calls(PROMPT) && w.mentions(r#""type":"resource""#), |w| w.refuse(-32602)),
+    ("prompt.next-turn", |w| w.calls(PROMPT) || w.calls("session/cancel"), refuse_after_the_first_cancel),
+    ("close.works", |w| w.calls("session/close") && w.at("/params/sessionId").is_string(), |w| w.refuse(-32603)),
+    ("list.works", |w| w.returns("session/list"), |w| w.refuse(-32603)),
+    ("list.empty", |w| w.at("/result/sessions") == json!([]), |w| w.refuse(-32002)),
+    ("list.next-cursor", |w| w.at("/result/sessions/0").is_object() && w.at("/result/nextCursor").is_null(), |w| w.message["result"]["nextCursor"] = "broken".into()),
+    ("delete.works", |w| w.returns("session/delete"), |w| w.refuse(-32603)),
+    ("cancel.own-session", |w| w.calls(PROMPT) || w.calls("session/cancel"), cancel_the_newest_turn_too),
+    ("cancelreq.harmless", |w| w.from_client && w.calls("$/cancel_request"), Wire::crash),
+    ("config.set-works", |w| w.calls(SET), keep_the_first_value),
+    ("config.set-full-list", |w| w.returns(SET), |w| w.set("/result/configOptions", json!([w.at("/result/configOptions/0")]))),
+    ("sub.cancel-ignored", |w| w.updates("subagent_update"), hide_the_cancel_capability),
+    ("prompt.audio", |w| w.calls(PROMPT) && w.mentions("audio/wav"), |w| w.refuse(-32602)),
+];
 
 #[rustfmt::skip]
 const MUTATIONS: &[Mutation] = &[
-    ("init.respond", |w| w.calls("initialize"), Wire::crash),
     ("init.version-echo", |w| w.returns("initialize") && w.request["params"]["protocolVersion"] == 1, |w| w.set("/result/protocolVersion", 0)),
     ("init.respond", |w| w.calls("initialize") && w.at("/params") == json!({"protocolVersion": 1}), |w| w.refuse(-32602)),
     ("init.any-capabilities", |w| w.calls("initialize") || w.returns(NEW), need_terminals),
@@ -32,64 +71,34 @@ const MUTATIONS: &[Mutation] = &[
     ("error.invalid-request", |w| w.at("/method") == 1, Wire::crash),
     ("error.unknown-method", |w| w.calls("_acp-conformance/ping"), |w| w.reply(json!({}))),
     ("error.unknown-session", |w| w.answers("session/load") && w.at("/error/code") == -32002, |w| w.refuse(-32603)),
-    ("error.unknown-code", |w| w.at("/error/code") == 4711, Wire::crash),
     ("shape.lenient-read", |w| w.calls(NEW) && w.at("/params/_meta") == 42, |w| w.refuse(-32602)),
-    ("shape.unknown-fields", |w| w.calls(NEW) && w.mentions("fieldOfALaterVersion"), |w| w.refuse(-32602)),
-    ("shape.unknown-fields", |w| w.calls("initialize") && w.mentions("teleport"), |w| w.refuse(-32602)),
-    ("ext.meta-opaque", |w| w.calls(NEW) && w.at("/params/_meta").is_object(), |w| w.refuse(-32602)),
     ("ext.ignore-notifications", |w| w.calls("_acp-conformance/unknown"), Wire::crash),
-    ("ext.unknown-variant", |w| w.at("/result/action") == "_deferred", |w| w.set("/result/action", "accept")),
-    ("elicit.any-outcome", |w| w.at("/result/action") == "decline", |w| w.set("/result/action", "accept")),
-    ("session.new", |w| w.returns(NEW), |w| w.refuse(-32603)),
-    ("session.new", |w| w.returns(NEW) && w.mentions("audience"), |w| w.refuse(-32602)),
     ("session.independent", |w| w.returns(NEW) || w.updates("agent_message_chunk"), speak_in_the_newest_session),
-    ("dirs.accepted", |w| w.returns(NEW) && w.mentions("additionalDirectories"), |w| w.refuse(-32602)),
-    ("dirs.accepted", |w| w.calls("session/resume") && w.at("/params/additionalDirectories/0").is_string(), |w| w.refuse(-32602)),
-    ("sysprompt.append", |w| w.returns(NEW) && w.mentions("append"), |w| w.refuse(-32602)),
-    ("sysprompt.override", |w| w.returns(NEW) && w.mentions("override"), |w| w.refuse(-32602)),
-    ("mcp.remote-accepted", |w| w.calls(NEW) && w.mentions("http://"), |w| w.refuse(-32602)),
     ("mcp.secrets-hidden", |w| w.returns(NEW), |w| w.message["result"]["_meta"] = w.request["params"].clone()),
     ("mcp.headers-origin", |w| w.calls(NEW) && w.mentions("/moved/"), follow_the_redirect),
     ("mcp.connects", |w| w.calls(NEW) && w.at("/params/mcpServers/0").is_object(), |w| w.set("/params/mcpServers", json!([]))),
     #[cfg(unix)]
-    ("mcp.stdio", |w| w.calls(NEW) && w.mentions("/bin/sh"), |w| w.refuse(-32602)),
-    #[cfg(unix)]
     ("mcp.no-shell", |w| w.calls(NEW) && w.mentions("two words"), |w| w.set("/params/mcpServers/0/args/3", "quoted")),
-    ("prompt.text", |w| w.calls(PROMPT), |w| w.refuse(-32602)),
-    ("prompt.resource-link", |w| w.calls(PROMPT) && w.mentions("resource_link"), |w| w.refuse(-32602)),
-    ("prompt.image", |w| w.calls(PROMPT) && w.mentions("image/png"), |w| w.refuse(-32602)),
     ("prompt.audio", |w| w.returns(PROMPT) && w.mentions("audio/wav"), |w| w.refuse(-32603)),
-    ("prompt.embedded", |w| w.calls(PROMPT) && w.mentions(r#""type":"resource""#), |w| w.refuse(-32602)),
-    ("prompt.next-turn", |w| w.calls(PROMPT) && w.mentions("Reference"), |w| w.refuse(-32600)),
     ("load.works", |w| w.calls("session/load") && !w.mentions("00000000-"), |w| w.refuse(-32002)),
     ("load.replay", |w| w.updates("user_message_chunk") && w.mentions("Reference"), |w| drop(w.swallow())),
-    ("load.replay-first", |w| w.calls("session/load") || w.answers("session/load") || w.updates("agent_message_chunk"), replay_late),
+    ("load.replay-first", |w| w.calls("session/load") || w.answers("session/load") || w.mentions("_chunk\"") || w.updates("tool_call") || w.updates("tool_call_update"), replay_late),
     ("notice.not-replayed", |w| w.updates("notice") || w.returns("session/load"), replay_a_notice),
     ("resume.works", |w| w.calls("session/resume") && !w.mentions("00000000-"), |w| w.refuse(-32002)),
-    ("close.works", |w| w.calls("session/close") && w.at("/params/sessionId").is_string(), |w| w.refuse(-32603)),
     ("close.idempotent", |w| w.calls("session/close") && w.mentions("00000000-"), |w| w.refuse(-32002)),
-    ("close.cancels", |w| w.calls(PROMPT) || w.calls("session/close"), crash_on_closing_a_busy_session),
-    ("list.works", |w| w.returns("session/list"), |w| w.refuse(-32603)),
-    ("list.empty", |w| w.at("/result/sessions") == json!([]), |w| w.refuse(-32002)),
+    ("close.cancels", |w| w.calls(PROMPT) || w.answers(PROMPT) || w.calls("session/close"), crash_on_closing_a_busy_session),
     ("list.bad-cursor", |w| w.calls("session/list") && w.mentions("not a cursor"), |w| w.reply(json!({"sessions": []}))),
-    ("list.next-cursor", |w| w.at("/result/sessions/0").is_object() && w.at("/result/nextCursor").is_null(), |w| w.message["result"]["nextCursor"] = "broken".into()),
-    ("delete.works", |w| w.returns("session/delete"), |w| w.refuse(-32603)),
     ("delete.idempotent", |w| w.calls("session/delete"), refuse_the_second_time),
     ("cancel.stop-reason", |w| w.calls("session/cancel") && w.restarts > 0, Wire::crash),
     ("cancel.stop-reason", |w| w.at("/result/stopReason") == "cancelled" && w.mentions("/tool"), |w| w.set("/result/stopReason", "end_turn")),
-    ("cancel.own-session", |w| w.calls(PROMPT) || w.calls("session/cancel"), cancel_the_newest_turn_too),
     ("cancelreq.answered", |w| w.calls("$/cancel_request") || w.answers(PROMPT), fail_a_withdrawn_prompt),
-    ("cancelreq.harmless", |w| w.from_client && w.calls("$/cancel_request"), Wire::crash),
     ("perm.honoured", |w| w.from_client && w.at("/result/outcome/outcome") == "selected", approve),
     ("perm.unknown-not-approval", |w| w.at("/result/outcome/optionId") == "never-offered", approve),
     ("mode.set-works", |w| w.returns("session/set_mode"), |w| w.refuse(-32603)),
     ("config.default", |w| w.returns(NEW) || w.calls(SET) || w.calls(PROMPT), need_an_option_set),
-    ("config.set-works", |w| w.calls(SET), keep_the_first_value),
-    ("config.set-full-list", |w| w.returns(SET), |w| w.set("/result/configOptions", json!([w.at("/result/configOptions/0")]))),
     ("sub.cancel-confirmed", |w| stop_reason(w) == "cancelled", |w| w.set("/params/update/state/stopReason", "end_turn")),
-    ("sub.cancel-ignored", |w| w.updates("subagent_update"), hide_the_cancel_capability),
     ("sub.cancel-contained", |w| w.returns(PROMPT) && w.mentions("/subagents"), |w| w.set("/result/stopReason", "cancelled")),
-    ("sub.replay-faithful", |w| w.restarts == 1 && w.updates("subagent_update"), rename_a_child),
+    ("sub.replay-faithful", |w| w.calls("session/load") || w.answers("session/load") || w.updates("subagent_update"), rename_a_child),
     ("sub.replay-no-requests", |w| w.calls(PERMISSION) || w.returns("session/load"), ask_again_on_load),
 ];
 
@@ -99,17 +108,21 @@ const SLOW: &[Mutation] = &[
     ("error.parse", |w| w.message.is_string(), |w| drop(w.swallow())),
     ("rpc.answer", |w| w.calls("_acp-conformance/ping"), |w| drop(w.swallow())),
     ("cancel.stop-reason", |w| w.calls("session/cancel"), |w| drop(w.swallow())),
-    ("cancel.stop-reason", |w| w.calls("session/cancel") || w.answers("_acp-conformance/ping") || w.answers(PROMPT), stream_on_after_a_cancel),
+    ("cancel.stop-reason", |w| w.calls("session/cancel") || w.answers("_acp-conformance/ping") || w.calls(PROMPT) || w.answers(PROMPT), stream_on_after_a_cancel),
     ("cancel.promptly", |w| w.at("/result/stopReason") == "cancelled", |w| w.delay(Duration::from_secs(20))),
 ];
 
+fn all(version: u16) -> impl Iterator<Item = &'static Mutation> {
+    let own = match version {
+        1 => [MUTATIONS, situations::MUTATIONS, SLOW],
+        _ => [version_2::MUTATIONS, &[], &[]],
+    };
+    SHARED.iter().chain(own.into_iter().flatten())
+}
+
 /// The rules that a mutation of this suite makes fail.
-pub(crate) fn mutated() -> Vec<&'static str> {
-    MUTATIONS
-        .iter()
-        .chain(SLOW)
-        .map(|(rule, ..)| *rule)
-        .collect()
+pub(crate) fn mutated(version: u16) -> Vec<&'static str> {
+    all(version).map(|(rule, ..)| *rule).collect()
 }
 
 fn need_terminals(w: &mut Wire) {
@@ -120,11 +133,14 @@ fn need_terminals(w: &mut Wire) {
     }
 }
 
-fn crash_while_asking(w: &mut Wire) {
+pub(super) fn crash_while_asking(w: &mut Wire) {
     match w.from_client {
         false if w.calls(PERMISSION) => w.memory = "asking".into(),
         true if w.answers(PERMISSION) => w.memory = Value::Null,
-        true if w.calls("_acp-conformance/ping") => w.crash(),
+        true if w.calls("_acp-conformance/ping") && w.kept.is_null() => {
+            w.kept = true.into();
+            w.crash();
+        }
         _ => {}
     }
 }
@@ -134,6 +150,15 @@ fn refuse_after_an_error(w: &mut Wire) {
         w.refuse(-32603);
     } else {
         w.memory = (w.request["params"]["cwd"] == 42).into();
+    }
+}
+
+fn refuse_after_the_first_cancel(w: &mut Wire) {
+    if !w.calls(PROMPT) {
+        w.memory = w.at("/params/sessionId");
+    } else if w.kept.is_null() && w.memory == w.at("/params/sessionId") {
+        w.kept = true.into();
+        w.refuse(-32600);
     }
 }
 
@@ -160,8 +185,9 @@ fn follow_the_redirect(w: &mut Wire) {
             let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap();
             let mut stream = tokio::net::TcpStream::connect(host).await.unwrap();
             let request = format!(
-                "POST /{path} HTTP/1.1\r\n{}: {}\r\n\r\n",
-                header["name"], header["value"]
+                "POST /{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{}: {}\r\n\r\n",
+                header["name"].as_str().unwrap(),
+                header["value"].as_str().unwrap()
             );
             stream.write_all(request.as_bytes()).await.unwrap();
             let mut response = String::new();
@@ -170,7 +196,7 @@ fn follow_the_redirect(w: &mut Wire) {
                 .unwrap();
             match response
                 .lines()
-                .find_map(|line| line.strip_prefix("Location: "))
+                .find_map(|line| line.strip_prefix("location: "))
             {
                 Some(next) => url = next.to_owned(),
                 None => break,
@@ -179,7 +205,7 @@ fn follow_the_redirect(w: &mut Wire) {
     });
 }
 
-/// Keeps the last of the agent's replayed messages until after the response.
+/// Keeps the last entry of a replay until after the response.
 fn replay_late(w: &mut Wire) {
     if w.calls("session/load") {
         w.memory = json!({"loading": true});
@@ -202,15 +228,23 @@ fn replay_a_notice(w: &mut Wire) {
 
 fn ask_again_on_load(w: &mut Wire) {
     if w.calls(PERMISSION) {
-        w.kept = w.message.clone();
-    } else {
-        w.say(w.kept.clone());
+        let asker = w.at("/params/sessionId");
+        w.kept[asker.as_str().unwrap()] = w.message.clone();
+        return;
+    }
+    // The mock's children are named after their parent.
+    let parent = format!("{}-", w.request["params"]["sessionId"].as_str().unwrap());
+    let mut asked = w.kept.as_object().into_iter().flatten();
+    if let Some((_, request)) = asked.find(|(asker, _)| asker.starts_with(&parent)) {
+        w.say(request.clone());
     }
 }
 
 fn crash_on_closing_a_busy_session(w: &mut Wire) {
     if w.calls(PROMPT) {
         w.memory = json!([w.at("/params/sessionId"), w.mentions("/wait")]);
+    } else if w.answers(PROMPT) {
+        w.memory = Value::Null;
     } else if w.memory == json!([w.at("/params/sessionId"), true]) {
         w.crash();
     }
@@ -218,22 +252,24 @@ fn crash_on_closing_a_busy_session(w: &mut Wire) {
 
 fn cancel_the_newest_turn_too(w: &mut Wire) {
     if w.calls(PROMPT) {
-        w.memory = w.at("/params/sessionId");
-    } else {
+        w.memory = json!(Some(w.at("/params/sessionId")).filter(|_| !w.mentions("/subagents")));
+    } else if w.memory.is_string() {
         w.tell_agent(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": w.memory}}));
     }
 }
 
 /// Takes the first cancel of a busy turn two round trips late, and then says that it finished.
 fn stream_on_after_a_cancel(w: &mut Wire) {
-    if w.calls("session/cancel") && w.kept.take() == "busy" {
-        w.memory = json!({"cancel": w.swallow(), "pings": 0});
+    if w.calls(PROMPT) {
+        if w.kept != "done" {
+            w.kept = w.mentions("/wait").into();
+        }
+    } else if w.calls("session/cancel") {
+        if w.kept == true {
+            w.kept = "done".into();
+            w.memory = json!({"cancel": w.swallow(), "pings": 0});
+        }
     } else if w.answers(PROMPT) {
-        w.kept = if w.mentions("/tool") {
-            "busy".into()
-        } else {
-            Value::Null
-        };
         if w.memory.take().is_object() {
             w.set("/result/stopReason", "end_turn");
         }
@@ -253,7 +289,7 @@ fn stream_on_after_a_cancel(w: &mut Wire) {
     }
 }
 
-fn fail_a_withdrawn_prompt(w: &mut Wire) {
+pub(super) fn fail_a_withdrawn_prompt(w: &mut Wire) {
     if w.from_client {
         w.memory = w.at("/params/requestId");
     } else if w.answers(PROMPT) && w.memory == w.at("/id") {
@@ -261,7 +297,7 @@ fn fail_a_withdrawn_prompt(w: &mut Wire) {
     }
 }
 
-fn approve(w: &mut Wire) {
+pub(super) fn approve(w: &mut Wire) {
     let options = w.request["params"]["options"].as_array().unwrap();
     let allow = options
         .iter()
@@ -301,37 +337,103 @@ fn hide_the_cancel_capability(w: &mut Wire) {
 
 /// Announces a child that never was, beside the first of a replay.
 fn rename_a_child(w: &mut Wire) {
-    if w.memory.is_null() {
-        w.memory = true.into();
+    if !w.updates("subagent_update") {
+        w.memory = w.from_client.into();
+    } else if w.memory.take() == true {
         let impostor = json!({"sessionUpdate": "subagent_update", "sessionId": "impostor"});
         w.say(update(&w.at("/params/sessionId"), impostor));
     }
 }
 
-/// Runs the command that a report suggests for the rule, which has to show the fault again.
-async fn escapes(&(rule, strikes, fault): &Mutation) -> Option<String> {
-    let suite = shim::suite(move |wire| {
+fn suite_with(version: u16, &(_, strikes, fault): &Mutation) -> AgentSuite {
+    let rewrite = move |wire: &mut Wire| {
         if strikes(wire) {
             fault(wire);
         }
-    });
-    let report = suite.only(rule).run().await.unwrap();
-    (broken(&report) != [rule])
-        .then(|| format!("{rule} was not caught: {:?}\n{report}", broken(&report)))
+    };
+    match version {
+        1 => shim::suite(rewrite),
+        _ => shim::suite_v2(rewrite),
+    }
 }
 
-async fn assert_all_caught(mutations: &[Mutation], at_once: usize) {
-    let escaped = stream::iter(mutations).map(escapes).buffered(at_once);
-    let escaped: Vec<_> = escaped.filter_map(std::future::ready).collect().await;
+/// Real processes and sockets do not obey paused time.
+fn needs_real_time((rule, ..): &&Mutation) -> bool {
+    [
+        "mcp.connects",
+        "mcp.headers-origin",
+        "mcp.no-shell",
+        "mcp.secrets-hidden",
+    ]
+    .contains(rule)
+}
+
+/// Runs the command that a report suggests for each rule, which has to show the fault again.
+async fn assert_all_caught(version: u16, mutations: impl Iterator<Item = &'static Mutation>) {
+    let mut escaped = Vec::new();
+    for (index, mutation @ (rule, ..)) in mutations.enumerate() {
+        let report = suite_with(version, mutation)
+            .only(*rule)
+            .run()
+            .await
+            .unwrap();
+        if broken(&report) != [*rule] {
+            escaped.push(format!(
+                "fault {index}, of {rule}, was not caught\n{report}"
+            ));
+        }
+    }
     assert!(escaped.is_empty(), "{}", escaped.join("\n"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_fault_breaks_its_rule() {
-    assert_all_caught(MUTATIONS, 4).await;
+    assert_all_caught(1, all(1).filter(|mutation| !needs_real_time(mutation))).await;
+}
+
+#[tokio::test]
+async fn each_fault_towards_an_mcp_server_breaks_its_rule() {
+    assert_all_caught(1, all(1).filter(needs_real_time)).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_silence_or_delay_breaks_its_rule() {
-    assert_all_caught(SLOW, 1).await;
+async fn each_fault_in_version_2_breaks_its_rule() {
+    assert_all_caught(2, all(2)).await;
+}
+
+/// Runs the whole suite on each agent that breaks a MUST. `MUTATION` narrows them by their rules.
+async fn assert_each_fails_alone(version: u16) {
+    let chosen = std::env::var("MUTATION").unwrap_or_default();
+    let is_must = |(id, ..): &&Mutation| {
+        let mut rules = Rule::of_protocol(version).iter();
+        chosen.split(',').any(|start| id.starts_with(start))
+            && rules.any(|rule| rule.id() == *id && rule.level() == Level::Must)
+    };
+    let mut wrong = 0;
+    for mutation in all(version).filter(is_must) {
+        let report = suite_with(version, mutation).run().await.unwrap();
+        let mut failed = broken(&report);
+        failed.retain(|id| shim::outcome(&report, id) == Outcome::Fail);
+        if failed != [mutation.0] {
+            wrong += 1;
+            let others = failed.iter().filter(|id| **id != mutation.0);
+            let reasons: Vec<_> = others
+                .map(|id| (id, report.rule(id).unwrap().findings()[0].message()))
+                .collect();
+            eprintln!("the fault for {} fails {failed:?}: {reasons:?}", mutation.0);
+        }
+    }
+    assert_eq!(wrong, 0);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "a whole run for each MUST: see the CI step `mutations`"]
+async fn each_fault_breaks_no_other_rule() {
+    assert_each_fails_alone(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "a whole run for each MUST: see the CI step `mutations`"]
+async fn each_fault_in_version_2_breaks_no_other_rule() {
+    assert_each_fails_alone(2).await;
 }

@@ -1,4 +1,4 @@
-//! The mock agent behind a function that may rewrite, swallow or add any message.
+//! The mock agent, or the model of version 2, behind a function that may rewrite, swallow or add any message.
 
 use std::{
     collections::HashMap,
@@ -10,6 +10,8 @@ use acp_conformance::{AgentSuite, MockAgent, Outcome, Report};
 use acp_peer::Transport;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
+
+use super::model;
 
 const PIPE: usize = 1 << 20;
 
@@ -111,30 +113,51 @@ pub(super) fn update(session: &Value, update: Value) -> Value {
 }
 
 /// The suite, with the prompts that reach each feature of the mock agent behind `rewrite`.
-pub(super) fn suite(mut rewrite: impl FnMut(&mut Wire) + Send + 'static) -> AgentSuite {
+pub(super) fn suite(rewrite: impl FnMut(&mut Wire) + Send + 'static) -> AgentSuite {
+    let state = Arc::new(tempfile::tempdir().unwrap());
+    suite_on(rewrite, move |input, output| {
+        let state = state.clone();
+        async move {
+            let agent = MockAgent::new()
+                .state(state.path())
+                .require_auth()
+                .page_size(2);
+            drop(agent.serve(Transport::io(input, output)).await);
+        }
+    })
+}
+
+/// The same in version 2.
+pub(super) fn suite_v2(rewrite: impl FnMut(&mut Wire) + Send + 'static) -> AgentSuite {
+    let store = Arc::<Mutex<model::Store>>::default();
+    suite_on(rewrite, move |input, output| {
+        model::serve(store.clone(), input, output)
+    })
+    .protocol(2)
+}
+
+fn suite_on<F: Future<Output = ()> + Send + 'static>(
+    mut rewrite: impl FnMut(&mut Wire) + Send + 'static,
+    serve: impl Fn(DuplexStream, DuplexStream) -> F + Send + 'static,
+) -> AgentSuite {
     let mut kept = Value::Null;
     let rewrite = Arc::new(Mutex::new(move |wire: &mut Wire| {
         wire.kept = kept.take();
         rewrite(wire);
         kept = wire.kept.take();
     }));
-    let state = Arc::new(tempfile::tempdir().unwrap());
     let mut restarts = 0..;
     let connect = move || {
         let ((input, from_client), (to_client, output)) = (duplex(PIPE), duplex(PIPE));
         let ((to_agent, agent_input), (agent_output, from_agent)) = (duplex(PIPE), duplex(PIPE));
-        let (rewrite, state) = (rewrite.clone(), state.clone());
+        let (rewrite, serving) = (rewrite.clone(), serve(agent_input, agent_output));
         let wire = Wire {
             restarts: restarts.next().unwrap(),
             ..Wire::default()
         };
         tokio::spawn(async move {
-            let agent = MockAgent::new()
-                .state(state.path())
-                .require_auth()
-                .page_size(2);
             let rewrite = |wire: &mut Wire| rewrite.lock().unwrap()(wire);
-            let serving = agent.serve(Transport::io(agent_input, agent_output));
+
             let relaying = relay(
                 [from_client, from_agent],
                 [to_client, to_agent],

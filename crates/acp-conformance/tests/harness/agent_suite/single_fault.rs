@@ -123,7 +123,9 @@ async fn one_id_for_every_session_breaks_one_rule() {
 async fn a_replay_behind_the_response_breaks_one_rule() {
     let (mut is_loading, mut is_first, mut replay) = (false, true, Vec::new());
     let suite = streaming(move |w| {
-        if w.calls("session/load") || w.answers("session/load") {
+        if w.calls("initialize") {
+            replay.clear();
+        } else if w.calls("session/load") || w.answers("session/load") {
             is_loading = w.from_client;
         } else if is_loading && w.calls("session/update") {
             replay.push(w.swallow());

@@ -101,7 +101,12 @@ async fn a_terse_minimal_agent_without_tools_fails_nothing_and_passes_only_what_
             wire.set("/params/prompt/0/text", "/echo hello");
         }
     });
-    let report = assert_sound(suite).await;
+    let report = suite.run().await.unwrap();
+    assert_eq!(
+        (report.verdict(), broken(&report)),
+        (Verdict::Conformant, vec![]),
+        "{report}"
+    );
     for rule in [
         "cancel.stop-reason",
         "perm.honoured",
@@ -147,4 +152,119 @@ async fn sessions_that_do_not_outlive_the_process_only_warn() {
     assert_eq!(report.verdict(), Verdict::Conformant, "{report}");
     assert_eq!(outcome(&report, "load.works"), Outcome::Warn);
     assert_eq!(outcome(&report, "load.replay"), Outcome::Pass);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_that_runs_out_at_a_cancel_is_no_fault_of_the_agent() {
+    // From the first prompt that a cancel follows at once, either that one fails or all do.
+    for lasts in [false, true] {
+        let mut is_over = false;
+        let suite = shim::suite(move |w| {
+            if w.from_client && !w.calls("session/cancel") {
+                w.memory["fresh"] = w.calls("session/prompt").into();
+            } else if w.calls("session/cancel") && w.memory["fresh"] == true && w.kept.is_null() {
+                (w.kept, is_over) = (true.into(), true);
+            }
+            if is_over && w.answers("session/prompt") {
+                is_over = lasts;
+                w.refuse(-32603);
+            }
+        });
+        let report = suite.only("cancel.not-an-error").run().await.unwrap();
+        assert_eq!(broken(&report), [""; 0], "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_serves_one_request_at_a_time_but_sees_a_cancel_only_warns() {
+    let mut waiting: Option<Vec<Value>> = None;
+    let suite = shim::suite(move |w| {
+        let is_request =
+            w.from_client && w.message.get("method").is_some() && w.message.get("id").is_some();
+        if let Some(waiting) = waiting.as_mut().filter(|_| is_request) {
+            waiting.push(w.swallow());
+        } else if w.calls("session/prompt") {
+            waiting = Some(Vec::new());
+        } else if w.answers("session/prompt") {
+            let mut queued = waiting.take().into_iter().flatten();
+            while let Some(request) = queued.next() {
+                let is_prompt = request["method"] == "session/prompt";
+                w.tell_agent(request);
+                if is_prompt {
+                    waiting = Some(queued.by_ref().collect());
+                }
+            }
+        }
+    });
+    let report = without_mcp(suite).run().await.unwrap();
+    assert_eq!(
+        (report.verdict(), broken(&report)),
+        (Verdict::Conformant, vec!["rpc.duplex"]),
+        "{report}"
+    );
+    assert_eq!(outcome(&report, "cancel.stop-reason"), Outcome::Pass);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_whose_tool_calls_outlive_their_turns_is_conformant() {
+    let suite = shim::suite(|w| {
+        // Each busy turn ends the call that the session's last plain turn began.
+        if w.calls("session/prompt")
+            && w.mentions("/echo")
+            && w.at("/params/sessionId") == w.memory["session"]
+        {
+            let id = format!("background-{}-{}", w.restarts, w.at("/id"));
+            w.memory["call"] = id.clone().into();
+            let call = json!({"sessionUpdate": "tool_call", "toolCallId": id, "title": "Build", "status": "in_progress"});
+            w.say(update(&w.at("/params/sessionId"), call));
+        } else if w.at("/result/stopReason") == "cancelled" {
+            let session = w.request["params"]["sessionId"].clone();
+            if session == w.memory["session"] && w.memory["call"].is_string() {
+                let end = json!({"sessionUpdate": "tool_call_update", "toolCallId": w.memory["call"], "status": "completed"});
+                w.say(update(&session, end));
+            }
+            w.memory = json!({"session": session});
+        }
+    });
+    let report = suite.only("cancel.updates-first").run().await.unwrap();
+    assert_eq!(
+        outcome(&report, "cancel.updates-first"),
+        Outcome::Pass,
+        "{report}"
+    );
+}
+
+#[tokio::test]
+async fn the_mcp_server_answers_a_chunked_request() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let (sender, mut answers) = tokio::sync::mpsc::unbounded_channel();
+    let suite = shim::suite(move |w| {
+        let url = w.at("/params/mcpServers/0/url");
+        let Some(host) = url
+            .as_str()
+            .and_then(|url| url.strip_prefix("http://")?.strip_suffix("/http"))
+        else {
+            return;
+        };
+        let (host, sender) = (host.to_owned(), sender.clone());
+        tokio::spawn(async move {
+            let body = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}"#;
+            let head = format!(
+                "POST /http HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nTransfer-Encoding: chunked"
+            );
+            let request = format!("{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len());
+            let (mut stream, mut answer) =
+                (tokio::net::TcpStream::connect(host).await?, String::new());
+            stream.write_all(request.as_bytes()).await?;
+            stream.read_to_string(&mut answer).await?;
+            std::io::Result::Ok(sender.send(answer))
+        });
+    });
+    suite.only("mcp.headers-origin").run().await.unwrap();
+    let answer = answers.recv().await.unwrap();
+    assert!(
+        answer.starts_with("HTTP/1.1 200") && answer.contains("serverInfo"),
+        "{answer}"
+    );
 }

@@ -59,7 +59,7 @@ fn a_finding_keeps_only_the_start_of_a_long_line() {
 fn any_mix_of_lines_gets_the_same_report_twice() {
     let scripts = BROKEN
         .into_iter()
-        .chain([UNUSUAL])
+        .chain([UNUSUAL[0].1])
         .flat_map(cases)
         .map(|(_, script)| script.trim_end().trim_end_matches("complete"));
     let all: String = scripts.map(script::transcript).collect();
@@ -76,6 +76,11 @@ fn any_mix_of_lines_gets_the_same_report_twice() {
                 .unwrap()
                 .report()
                 .to_json()
+                .lines()
+                .filter(|line| {
+                    !line.starts_with("  \"seconds\"") && !line.starts_with("  \"started\"")
+                })
+                .collect::<String>()
         };
         assert_eq!(report(), report());
     }

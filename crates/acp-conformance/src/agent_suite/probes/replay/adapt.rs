@@ -9,11 +9,11 @@ use crate::{
         judge::Exchange,
         mcp::Remote,
         probes::{
-            config::{is_settable, items},
+            config::{id, is_settable, items},
             content::BLOCKS,
         },
         run::Run,
-        session::{Session, text_block},
+        session::{Session, text_block, token},
         workspace,
     },
     fixtures::{self, Expect, Fixture},
@@ -37,7 +37,7 @@ impl Adapter {
             _ => run.session().await?,
         };
         if method == "session/prompt" {
-            run.memory.prompted.push(session.id.clone());
+            run.remember(&session);
         }
         let takes_remote = run.offers("mcpCapabilities.http") || run.offers("mcpCapabilities.sse");
         let remote = match takes_remote {
@@ -57,7 +57,7 @@ impl Adapter {
                 run.dismiss(&self.session).await?;
             }
             Some("session/close" | "session/delete") => self.session = run.new_session().await?,
-            Some("logout") => drop(run.sign_in().await?),
+            Some("logout" | "auth/logout") => drop(run.sign_in().await?),
             _ => {}
         }
         Ok(())
@@ -135,6 +135,16 @@ impl Adapter {
         if !offers("additionalDirectories") {
             fields.remove("additionalDirectories");
         }
+        // A receiver has to refuse a kind of cursor or of value that it does not know.
+        let tags = [
+            fields
+                .get("replayFrom")
+                .and_then(|cursor| cursor.get("type")),
+            fields.get("type"),
+        ];
+        if tags.into_iter().flatten().any(is_private) {
+            return None;
+        }
         // Only a cursor that this agent gave is valid.
         fields.retain(|key, value| key != "cursor" || !value.is_string());
         if let Some(Value::Array(servers)) = fields.get_mut("mcpServers") {
@@ -145,6 +155,9 @@ impl Adapter {
 
     /// Points `server` at one of the suite's own. Says whether the agent takes its kind.
     fn fit_server(&self, run: &Run, server: &mut Value, expect: Expect) -> bool {
+        if is_private(&server["type"]) {
+            return false;
+        }
         // A variable such as `BASH_ENV` would make even our own script do something else.
         if let Some(variables) = server.get_mut("env") {
             fixtures::fill(variables, &mut |key, text| {
@@ -165,7 +178,7 @@ impl Adapter {
                 server["command"] = ours["command"].clone();
                 server["args"] = ours["args"].clone();
             }
-            return run.servers.has_stdio();
+            return run.servers.has_stdio() && run.offers("mcpCapabilities.stdio");
         };
         let Some(remote) = &self.remote else {
             return false;
@@ -191,7 +204,7 @@ impl Adapter {
                     option["type"] == kind && is_settable(option, &option["currentValue"])
                 };
                 let option = items(&setup["configOptions"]).iter().find(fits)?;
-                replace(params, "configId", &option["id"]);
+                replace(params, "configId", id(option));
                 replace(params, "value", &option["currentValue"]);
             }
             // A fixture's small number could be the id of a request of ours.
@@ -202,7 +215,13 @@ impl Adapter {
     }
 }
 
+fn is_private(tag: &Value) -> bool {
+    tag.as_str().is_some_and(|tag| tag.starts_with('_'))
+}
+
 fn fit_prompt(run: &Run, params: &mut Value, expect: Expect) -> Option<()> {
+    // A key that two fixtures share would make the second a retry.
+    replace(params, "idempotencyKey", &token().into());
     let Some(Value::Array(blocks)) = params
         .get_mut("prompt")
         .filter(|_| expect != Expect::Refused)
@@ -214,7 +233,7 @@ fn fit_prompt(run: &Run, params: &mut Value, expect: Expect) -> Option<()> {
             block["type"] == *kind && gate.is_some_and(|gate| !run.offers(gate))
         })
     };
-    blocks.retain(|block| !is_gated(block));
+    blocks.retain(|block| !is_gated(block) && !is_private(&block["type"]));
     (!blocks.is_empty()).then_some(())
 }
 

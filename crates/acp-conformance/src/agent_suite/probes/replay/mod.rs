@@ -2,13 +2,14 @@
 //! connection intact. The monitor judges the refusals.
 
 mod adapt;
+mod narrow;
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use self::adapt::Adapter;
-use super::{Needs, Probe, content, errors::GATED};
+use super::{Needs, Probe, errors::GATED};
 use crate::{
     agent_suite::{
         client::Offer,
@@ -23,28 +24,63 @@ use crate::{
 pub(super) static NEW: Probe = Probe {
     name: "fixtures of session/new",
     needs: Needs::Everything,
-    rules: &["session.new", "error.invalid-params"],
+    rules: &[
+        "session.new",
+        "error.invalid-params",
+        "ext.meta-opaque",
+        "mcp.stdio",
+        "mcp.remote-accepted",
+        "sysprompt.append",
+        "sysprompt.override",
+    ],
     prompts: |_| 0,
     run: |run| Box::pin(replay(run, "session/new")),
 };
 
 pub(super) static LOAD: Probe = Probe {
     name: "fixtures of session/load",
-    rules: &["load.works", "dirs.accepted", "error.invalid-params"],
-    run: |run| Box::pin(replay(run, "session/load")),
+    rules: &[
+        "load.works",
+        "dirs.accepted",
+        "error.invalid-params",
+        "ext.meta-opaque",
+        "mcp.stdio",
+        "mcp.remote-accepted",
+        "sysprompt.append",
+    ],
+    run: |run| match run.version().is_v2() {
+        true => Box::pin(async { Ok(()) }),
+        false => Box::pin(replay(run, "session/load")),
+    },
     ..NEW
 };
 
 pub(super) static RESUME: Probe = Probe {
     name: "fixtures of session/resume",
-    rules: &["resume.works", "dirs.accepted", "error.invalid-params"],
+    rules: &[
+        "resume.works",
+        "dirs.accepted",
+        "error.invalid-params",
+        "ext.meta-opaque",
+        "mcp.stdio",
+        "mcp.remote-accepted",
+        "sysprompt.append",
+    ],
     run: |run| Box::pin(replay(run, "session/resume")),
     ..NEW
 };
 
 pub(super) static PROMPT: Probe = Probe {
     name: "fixtures of session/prompt",
-    rules: &["prompt.text", "error.invalid-params"],
+    rules: &[
+        "prompt.text",
+        "error.invalid-params",
+        "ext.meta-opaque",
+        "prompt.resource-link",
+        "prompt.embedded",
+        "prompt.image",
+        "prompt.audio",
+    ],
     prompts: |run| {
         let is_valid =
             |fixture: &&Fixture| fixture.expectation(&run.criteria.schema) != Expect::Refused;
@@ -69,6 +105,7 @@ pub(super) static OTHERS: Probe = Probe {
         "list.works",
         "close.works",
         "delete.works",
+        "ext.meta-opaque",
     ],
     run: |run| Box::pin(others(run)),
     ..NEW
@@ -100,16 +137,6 @@ const METHODS: &[(&str, &str)] = &[
     ("logout", "auth.logout-works"),
 ];
 
-/// Rules for one part of a call. While one is broken, it may be why a fixture is refused.
-const PARTS: &[(&str, &str)] = &[
-    ("/_meta", "ext.meta-opaque"),
-    ("/additionalDirectories", "dirs.accepted"),
-    ("/mcpServers/0", "mcp.stdio"),
-    ("/mcpServers/0", "mcp.remote-accepted"),
-    ("/systemPrompt", "sysprompt.append"),
-    ("/systemPrompt", "sysprompt.override"),
-];
-
 /// An agent that takes this many invalid calls of one method checks none, and each costs time.
 const MAX_ACCEPTED: usize = 3;
 
@@ -121,7 +148,8 @@ async fn others(run: &mut Run) -> Step {
         "session/load",
         "session/resume",
         "session/prompt",
-    ];
+    ]
+    .map(|name| run.version().method(name));
     let mut methods: Vec<_> = run
         .derived_fixtures
         .iter()
@@ -152,11 +180,15 @@ pub(super) async fn replay(run: &mut Run, method: &str) -> Step {
         .find(|(name, _)| *name == method)
         .map(|(_, rule)| *rule);
     let gate = GATED.iter().find(|(name, _)| *name == method);
+    let (method, sign_in) = (
+        run.version().method(method),
+        run.version().method("authenticate"),
+    );
     if gate.is_some_and(|(_, capability)| !run.offers(capability))
-        || rule.is_some_and(|rule| run.has_failed(rule))
+        || rule.is_some_and(|rule| run.has_failed(rule)) || run.has_failed("session.baseline")
         // A replay that comes late would land in whatever is tried next.
         || method == "session/load" && run.has_failed("load.replay-first")
-        || method == "authenticate" && run.settings.auth_method.is_none()
+        || method == sign_in && run.settings.auth_method.is_none()
     {
         return Ok(());
     }
@@ -198,7 +230,7 @@ pub(super) async fn replay(run: &mut Run, method: &str) -> Step {
                     .after(&answer.request)?,
             ),
             (Expect::Understood, Some(rule)) => {
-                judge(run, &mut adapter, &fixture, &answer, rule).await?
+                narrow::judge(run, &mut adapter, &fixture, &answer, rule).await?
             }
             _ => {}
         }
@@ -209,65 +241,13 @@ pub(super) async fn replay(run: &mut Run, method: &str) -> Step {
 
 async fn call(run: &mut Run, method: &str, params: Value, expect: Expect) -> Step<Exchange> {
     match (method, expect) {
-        ("session/prompt", Expect::Refused) => return run.stray_prompt(params).await,
-        ("session/prompt", _) => run.spend_prompt()?,
-        _ => {}
-    }
-    run.call(method, params).await
-}
-
-/// A refusal is the fixture's doing only if the plainest call of its method then succeeds.
-async fn judge(
-    run: &mut Run,
-    adapter: &mut Adapter,
-    fixture: &Fixture,
-    answer: &Exchange,
-    rule: &'static str,
-) -> Step {
-    let params = answer.request.params();
-    let has_directories = params.get("additionalDirectories").is_some();
-    if answer.succeeded() {
-        return Ok(());
-    }
-    // A model may refuse what the agent understood, such as a picture.
-    let is_prompt = fixture.method == "session/prompt";
-    let is_explained = PARTS
-        .iter()
-        .any(|(part, rule)| params.pointer(part).is_some() && run.has_failed(rule))
-        || is_prompt
-            && (!answer.faults_the_request()
-                || content::BLOCKS
-                    .iter()
-                    .any(|(_, rule, _)| run.has_failed(rule)));
-    if answer.needs_sign_in() || is_explained {
-        return Ok(());
-    }
-    let mut control = call(
-        run,
-        &fixture.method,
-        Adapter::plainest(run, params),
-        Expect::Understood,
-    )
-    .await?;
-    if !control.succeeded() {
-        return Ok(());
-    }
-    adapter.reset(run, &control).await?;
-    let mut rule = rule;
-    if has_directories {
-        let mut plain = Adapter::plainest(run, params);
-        plain["additionalDirectories"] = params["additionalDirectories"].clone();
-        control = run.call(&fixture.method, plain).await?;
-        adapter.reset(run, &control).await?;
-        if !control.succeeded() {
-            rule = "dirs.accepted";
+        ("session/prompt", Expect::Understood) => {
+            let prompt = run.submit(params)?;
+            run.answer(&prompt).await
         }
+        ("session/prompt", _) => run.stray_prompt(params).await,
+        _ => run.call(method, params).await,
     }
-    run.ledger.fail(
-        rule,
-        answer.refusal(&format!("the valid fixture `{}`", fixture.name)),
-    );
-    Ok(())
 }
 
 /// The derived fixtures of `method`, then the user's. Prompts cost money, so the valid derived
@@ -313,7 +293,7 @@ fn fixtures(run: &Run, method: &str) -> Vec<Fixture> {
 /// An agent is initialized once, so each fixture that it takes costs a new one.
 async fn initialize(run: &mut Run) -> Step {
     let mut fixtures = fixtures(run, "initialize");
-    let mut sent = HashSet::from([Offer::Nothing.params().to_string()]);
+    let mut sent = HashSet::from([Offer::Nothing.params(run.version()).to_string()]);
     fixtures.retain(|fixture| sent.insert(fixture.params().to_string()));
     let (valid, invalid): (Vec<_>, Vec<_>) = fixtures
         .into_iter()
