@@ -267,7 +267,7 @@ test("connections with long names can be told apart", async () => {
   assert.equal(await page.innerText("#name"), names[0]);
 });
 
-test("the frames of version 2 are understood", async () => {
+test("the frames of version 2 are understood, and the page says that it is a preview", async () => {
   const info = { name: "second", version: "1" };
   const lines = [
     entry("client", { id: 0, method: "initialize", params: { protocolVersion: 2, info } }),
@@ -285,6 +285,7 @@ test("the frames of version 2 are understood", async () => {
     update({ sessionUpdate: "state_update", state: "idle", stopReason: "end_turn" }),
   ];
   const { page } = await report(["check", "t.jsonl"], { "t.jsonl": lines });
+  assert.match(await page.innerText("header"), /ACP v2, a preview.*schema: \S+ \d+\.\d+/);
   const gists = await page.locator(".gist").allInnerTexts();
   assert.deepEqual(gists, ["second", "second", "/project", "s", "Hi", "u", "Hi", "running", "inter", "other", "leaved", "compiled", "idle · end_turn"]);
   for (const words of ["interleaved", "compiled"]) {
