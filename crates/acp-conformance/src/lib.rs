@@ -32,6 +32,7 @@ mod live;
 mod mock;
 mod monitor;
 mod record;
+mod remote;
 mod replay;
 mod report;
 mod rules;

@@ -11,10 +11,12 @@ use super::{
     driver::{Driver, Progress},
     suite::{self, Settings},
     target::Target,
+    url,
 };
 use crate::{
     Error, Report, Result, Side,
     attended::{self, interruption, seconds, variable},
+    remote::Address,
     report::{ReportArgs, Rerun, Subject},
     version::Version,
 };
@@ -30,8 +32,14 @@ pub(crate) enum Command {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The agent's command and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(last = true, required_unless_present = "url", value_name = "COMMAND")]
     command: Vec<OsString>,
+    /// Test the agent at this ws, wss, http or https URL, with the token in ACP_TOKEN
+    #[arg(long, value_name = "URL", conflicts_with_all = ["command", "env"])]
+    url: Option<String>,
+    /// Allow ws and http off loopback, where the token can be read on its way
+    #[arg(long, requires = "url")]
+    allow_plain_text: bool,
     /// Set a variable in the agent's environment (repeatable)
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
@@ -125,6 +133,10 @@ async fn agent(args: Args) -> Result<ExitCode> {
         turn_timeout: Duration::from_secs_f64(times.turn_timeout),
         quiet_period: Duration::from_secs_f64(times.quiet_period),
     };
+    if let Some(url) = &args.url {
+        let target = Target::url(Address::new(url, args.allow_plain_text)?);
+        return test(target, settings, args.common, None).await;
+    }
     let target = Target::command(move || {
         let mut command = process::Command::new(&args.command[0]);
         command
@@ -189,10 +201,17 @@ async fn test(
         .prepare_for(Some(Side::Agent), common.protocol)?;
     let interrupted =
         interruption().map_err(|error| Error::io("cannot listen for Ctrl-C", error))?;
+    let address = target.address.clone();
     let mut driver = Driver::new(target, settings, reporting.criteria())?;
     let mut bar = Bar(None);
+    let probing = async {
+        match address {
+            Some(address) => url::run(&mut driver, address, &mut bar).await,
+            None => driver.run(&mut bar).await,
+        }
+    };
     let outcome = tokio::select! {
-        outcome = driver.run(&mut bar) => Some(outcome),
+        outcome = probing => Some(outcome),
         () = interrupted => None,
     };
     let (command, mut ledger) = driver.finish().await;

@@ -10,7 +10,8 @@ use super::{
     probes::{self, Needs, Probe},
     run::Run,
     suite::Settings,
-    target::Target,
+    target::{Instance, Target},
+    url,
 };
 use crate::{
     Outcome, Result,
@@ -36,7 +37,7 @@ pub(super) struct Silent;
 impl Progress for Silent {}
 
 pub(super) struct Driver {
-    run: Run,
+    pub(super) run: Run,
     plan: Vec<&'static Probe>,
     prompts: usize,
 }
@@ -101,6 +102,10 @@ impl Driver {
     }
 
     async fn attempts(&mut self, probe: &Probe, is_baseline: bool) -> Step {
+        let address = self.run.target.address.as_ref();
+        if let Some(reason) = address.and_then(|address| url::obstacle(address, probe)) {
+            return skip(reason);
+        }
         self.run.memory.doubts_an_error = false;
         let mut outcome = self.attempt(probe, is_baseline).await;
         for _ in 1..ATTEMPTS {
@@ -143,6 +148,15 @@ impl Driver {
 
     /// Fails the one rule that a hang or a crash breaks, ends the agent, and says what happened.
     async fn record(&mut self, probe: &Probe, loss: Loss) -> String {
+        if let Instance::Url(connection) = &self.run.link().instance
+            && let Some(excuse) = connection
+                .excuse(loss.rule)
+                .filter(|_| loss.stop == Stop::Closed)
+        {
+            self.run.ledger.note(format!("{}: {excuse}", probe.name));
+            self.run.abandon().await;
+            return excuse;
+        }
         let link = self.run.link();
         let name = loss.request.method().unwrap_or_default();
         let heard = link.since(loss.cause.as_ref().unwrap_or(&loss.request));

@@ -18,6 +18,7 @@ mod run;
 mod session;
 mod suite;
 mod target;
+mod url;
 mod workspace;
 
 pub use self::suite::AgentSuite;

@@ -45,7 +45,7 @@ pub(super) struct Run {
     pub(super) servers: Servers,
     pub(super) connections: usize,
     pub(super) link: Option<Link>,
-    target: Target,
+    pub(super) target: Target,
     /// Last, so that it is removed after the agent has been told to end.
     pub(super) workspace: Workspace,
 }

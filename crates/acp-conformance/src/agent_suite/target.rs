@@ -10,8 +10,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::mcp::Secret;
-use crate::{Error, Result, report::printable};
+use super::{mcp::Secret, url};
+use crate::{Error, Result, remote::Address, report::printable};
 
 /// How many of the last lines of stderr go into a finding.
 const STDERR_LINES: usize = 5;
@@ -20,6 +20,8 @@ type Start = dyn FnMut(&Secret) -> Result<Started> + Send;
 
 pub(super) struct Target {
     start: Box<Start>,
+    /// For an agent at a URL.
+    pub(super) address: Option<Address>,
 }
 
 pub(super) struct Started {
@@ -34,6 +36,7 @@ pub(super) enum Instance {
     Process(Process),
     Task(JoinSet<()>),
     Remote,
+    Url(url::Connection),
 }
 
 impl Target {
@@ -99,9 +102,27 @@ impl Target {
         })
     }
 
+    pub(super) fn url(address: Address) -> Self {
+        let dialled = address.clone();
+        let mut target = Self::new(move |_| {
+            let (output, input, connection) = url::Connection::open(&dialled);
+            Ok(Started {
+                name: dialled.to_string(),
+                output: Box::pin(output),
+                input: Box::pin(input),
+                instance: Instance::Url(connection),
+            })
+        });
+        target.address = Some(address);
+        target
+    }
+
     fn new(start: impl FnMut(&Secret) -> Result<Started> + Send + 'static) -> Self {
         let start = Box::new(start);
-        Self { start }
+        Self {
+            start,
+            address: None,
+        }
     }
 
     /// Starts an instance whose stderr is watched for `secret`.
@@ -129,6 +150,7 @@ impl Instance {
                 failure.is_panic().then(|| "a panic".to_owned())
             }
             Self::Remote => None,
+            Self::Url(connection) => connection.wait(limit).await,
         }
     }
 
@@ -139,6 +161,7 @@ impl Instance {
             Self::Process(process) => drop(process.close().await),
             Self::Task(task) => task.shutdown().await,
             Self::Remote => {}
+            Self::Url(connection) => connection.end().await,
         }
     }
 

@@ -34,6 +34,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let all = args.protocol.rules();
     let rules: Vec<_> = all
         .iter()
+        .chain(Rule::of_transport().iter().filter(|_| !args.ids.is_empty()))
         .filter(|rule| selection.contains(rule.id()))
         .filter(|rule| {
             !args.unchecked
@@ -58,6 +59,7 @@ fn status(rule: &Rule, side: Side) -> String {
         Some(reason) => format!("unchecked: {reason}"),
         None if !rule.is_checked(side) => "unchecked".to_owned(),
         None if side == Side::Client && rule.version().is_v2() => "checked by `check`".to_owned(),
+        None if rule.is_of_transport() => "checked by `agent --url`".to_owned(),
         None if rule.is_monitored() => format!("checked by `{side}` and `check`"),
         None => format!("checked by `{side}`"),
     }

@@ -55,6 +55,7 @@ impl Baseline {
         let is_new = |rule: &&Rule| Version::V1.rules().iter().all(|old| old.id() != rule.id());
         let listed = (Version::V1.rules().iter())
             .chain(Version::V2.rules().iter().filter(is_new))
+            .chain(Rule::of_transport())
             .filter(|rule| match report.rule(rule.id()) {
                 Some(result) if report.is_broken(result) => true,
                 Some(result) if result.outcome == Outcome::Pass => false,

@@ -201,6 +201,12 @@ impl Ledger {
             .get_or_insert_with(|| reason.into());
     }
 
+    /// Forgets what was seen of a rule that turns out not to apply.
+    pub(crate) fn void(&mut self, id: &'static str, reason: &str) {
+        *self.evidence(id) = Evidence::default();
+        self.not_applicable(id, reason);
+    }
+
     pub(crate) fn not_exercised(&mut self, id: &'static str, reason: impl Into<String>) {
         self.evidence(id)
             .not_exercised

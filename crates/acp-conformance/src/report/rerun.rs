@@ -34,6 +34,12 @@ impl Rerun {
             };
             if DROPPED.contains(&option) {
                 value();
+            } else if option == "--url" {
+                // Some servers take a secret in the query.
+                rest.push(match value() {
+                    url if url.contains('?') => "--url \"$URL\"".to_owned(),
+                    url => format!("--url {}", quoted(&url)),
+                });
             } else if option == "--env" {
                 // The value may be a key, and reports end up in CI logs.
                 let name = quoted(value().split('=').next().unwrap_or_default());

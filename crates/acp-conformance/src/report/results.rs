@@ -52,6 +52,8 @@ pub(super) fn collect(
     let mut rules: Vec<_> = spoken
         .flat_map(|protocol| Rule::of_protocol(protocol.version))
         .collect();
+    let was_probed = |rule: &&Rule| ledger.rules.contains_key(rule.id());
+    rules.extend(Rule::of_transport().iter().filter(was_probed));
     let mut listed = HashSet::new();
     rules.retain(|rule| listed.insert(rule.id()));
     rules

@@ -31,7 +31,9 @@ impl Rule {
     pub fn is_checked(&self, side: Side) -> bool {
         self.binds(side)
             && self.why_unchecked(side).is_none()
-            && (self.is_monitored() || self.is_among(Coverage::of(side).checked))
+            && (self.is_monitored()
+                || self.is_of_transport()
+                || self.is_among(Coverage::of(side).checked))
     }
 
     /// Whether one of `ids`, which may be in the words of version 1, stands for this rule.

@@ -71,9 +71,16 @@ impl Rule {
         Version::from_number(version.into()).map_or(&[], Version::rules)
     }
 
-    /// The rule with this id in version 1, or else in version 2.
+    /// The rules for a server of the remote transport, which only `agent --url` judges.
+    pub fn of_transport() -> &'static [Rule] {
+        &Table::of_transport().rules
+    }
+
+    /// The rule with this id in version 1, or else in version 2 or of the transport.
     pub fn find(id: &str) -> Option<&'static Rule> {
-        (Table::of(Version::V1).get(id)).or_else(|| Table::of(Version::V2).get(id))
+        (Table::of(Version::V1).get(id))
+            .or_else(|| Table::of(Version::V2).get(id))
+            .or_else(|| Table::of_transport().get(id))
     }
 
     /// The id, such as `cancel.stop-reason`. Ids never change.
@@ -110,6 +117,8 @@ impl Rule {
     /// The address of the page that the rule comes from.
     pub fn link(&self) -> String {
         match self.page {
+            "RFD" => "https://agentclientprotocol.com/rfds/streamable-http-websocket-transport"
+                .to_owned(),
             "JSON-RPC" => "https://www.jsonrpc.org/specification".to_owned(),
             page => format!(
                 "https://agentclientprotocol.com/protocol/v{}/{page}",
@@ -133,11 +142,23 @@ impl Rule {
         let implied = "the specification implies this without a MUST or SHOULD, so the level is our judgement";
         let schema = "only the schema or a draft page confirms this rule";
         [
-            (self.is_implied(), implied),
+            (self.is_implied() && !self.is_of_transport(), implied),
+            (
+                self.is_of_transport(),
+                "the transport is not yet stable, so this only warns",
+            ),
+            (
+                self.basis == "practice",
+                "its RFD is silent on this, so it is advice",
+            ),
             (self.basis.starts_with("schema"), schema),
         ]
         .into_iter()
         .filter_map(|(applies, caveat)| applies.then_some(caveat))
+    }
+
+    pub(crate) fn is_of_transport(&self) -> bool {
+        self.page == "RFD"
     }
 
     pub(crate) fn version(&self) -> Version {
@@ -170,6 +191,7 @@ impl Version {
     #[track_caller]
     pub(crate) fn rule(self, id: &str) -> Option<&'static Rule> {
         let rule = Table::of(self).get(self.rule_id(id));
+        let rule = rule.or_else(|| Table::of_transport().get(id));
         assert!(
             rule.is_some() || Rule::find(id).is_some(),
             "`{id}` is not in the table of rules"

@@ -67,7 +67,8 @@ impl Selection {
 }
 
 fn rules_of(versions: &[Version]) -> impl Iterator<Item = &'static Rule> {
-    versions.iter().flat_map(|version| version.rules())
+    let rules = versions.iter().flat_map(|version| version.rules());
+    rules.chain(Rule::of_transport())
 }
 
 /// Why a run on `side`, or on transcripts, cannot decide `rule`.

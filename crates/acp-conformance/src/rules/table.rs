@@ -43,6 +43,13 @@ impl Table {
         }
     }
 
+    /// The rules for a server of the remote transport, which hold in either version.
+    pub(super) fn of_transport() -> &'static Self {
+        static TABLE: LazyLock<Table> =
+            LazyLock::new(|| Table::new(parse(include_str!("remote.tsv"), Version::V1)));
+        &TABLE
+    }
+
     fn new(rules: Vec<Rule>) -> Self {
         let places = rules.iter().map(Rule::id).zip(0..).collect();
         Self { rules, places }

@@ -11,6 +11,7 @@ mod coverage;
 mod html;
 #[cfg(unix)]
 mod record;
+mod remote;
 mod replay;
 mod reports;
 mod transcripts;

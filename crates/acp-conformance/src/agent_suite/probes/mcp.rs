@@ -50,6 +50,8 @@ pub(super) static REFUSED: Probe = Probe {
 
 /// Arguments that any shell would change, and that run nothing if one does.
 const ARGUMENTS: &[&str] = &["two words", "'quoted'", r"back\slash"];
+const OUT_OF_REACH: &str =
+    "the agent did not contact the server, which one at a URL may be unable to";
 const POLL: Duration = Duration::from_millis(10);
 
 async fn stdio(run: &mut Run) -> Step {
@@ -91,6 +93,9 @@ async fn stdio(run: &mut Run) -> Step {
                 .expected(format!("{ARGUMENTS:?}"))
         });
         run.judge("mcp.no-shell", &setup.response, fault);
+    } else if run.target.address.is_some() {
+        run.dismiss(&session).await?;
+        return skip(OUT_OF_REACH);
     } else {
         let message = "the agent had not spoken to the stdio server by the end of a turn";
         run.ledger
@@ -195,6 +200,10 @@ async fn remote(run: &mut Run) -> Step {
         )
     });
     let connects = fault.is_none();
+    if !connects && run.target.address.is_some() {
+        run.dismiss(&session).await?;
+        return skip(OUT_OF_REACH);
+    }
     run.judge("mcp.connects", &setup.response, fault);
     run.dismiss(&session).await?;
     if !connects {
