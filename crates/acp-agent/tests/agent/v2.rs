@@ -74,6 +74,11 @@ async fn the_stricter_refusals_hold() {
     let set = json!({"sessionId": session, "configId": "mode", "type": "_own", "value": "read"});
     for (method, params, code) in [
         ("session/load", reopen(&session), -32601),
+        (
+            "session/new",
+            with(json!([{"type": {}, "name": "a", "command": in_cwd("a")}])),
+            -32602,
+        ),
         ("session/set_mode", about(&session), -32601),
         ("auth/logout", json!({}), -32601),
         (

@@ -77,6 +77,13 @@ fn open(link: &Link, incoming: &IncomingRequest<'_>, opening: Opening) -> Result
                     "Two servers in `mcpServers` have the same name",
                 ));
             }
+            // Version 1 has no `type` here, and so reads any that is no string as absent.
+            v1::McpServer::Stdio(server)
+                if server.unknown.get("type").is_some_and(|it| *it != "stdio") =>
+            {
+                let message = "The `type` of a server in `mcpServers` must be a string";
+                return Err(Error::invalid_params(message));
+            }
             v1::McpServer::Stdio(server) => gate::absolute("mcpServers", &server.command)?,
             v1::McpServer::Sse(_) => {
                 return Err(Error::invalid_params(
