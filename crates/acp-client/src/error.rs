@@ -179,6 +179,16 @@ impl Error {
         self
     }
 
+    pub(crate) fn unreachable(cause: &std::io::Error) -> Self {
+        let mut error = Self::new(ErrorKind::Start, "").caused_by(cause);
+        let next = match error.is_final() {
+            true => "check its address and the token",
+            false => "check that it is running",
+        };
+        error.0.message = format!("the agent cannot be reached ({cause}); {next}");
+        error
+    }
+
     /// A refused token or a bad address is not tried again.
     pub(crate) fn caused_by(mut self, error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{InvalidInput, PermissionDenied};

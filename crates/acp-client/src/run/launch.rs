@@ -87,11 +87,7 @@ impl Launcher {
             }
             Self::Dial(dial) => match dial().await {
                 Ok(transport) => Ok((transport, None)),
-                Err(error) => Err(Error::new(
-                    ErrorKind::Start,
-                    format!("the agent cannot be reached ({error}); check that it is running"),
-                )
-                .caused_by(&error)),
+                Err(error) => Err(Error::unreachable(&error)),
             },
         }
     }
