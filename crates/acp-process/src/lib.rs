@@ -37,6 +37,8 @@ pub use exit::ProcessExit;
 pub use exit::Signal;
 pub use pipes::{ProcessStdin, ProcessStdout};
 pub use process::{Process, ProcessOptions};
+#[doc(hidden)]
+pub use resolve::duplicate;
 pub use resolve::resolve;
 
 /// No lock here guards anything that a panic could leave half changed.

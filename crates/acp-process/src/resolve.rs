@@ -29,7 +29,18 @@ use std::process::Command;
 /// [`io::ErrorKind::NotFound`] if there is no such program, and
 /// [`io::ErrorKind::PermissionDenied`] if the file cannot be run.
 pub fn resolve(command: &mut Command) -> io::Result<Command> {
-    let mut copy = Command::new(find(command)?);
+    Ok(copy_with(find(command)?, command))
+}
+
+/// A copy of `command` that starts what [`Process::spawn`](crate::Process::spawn) would.
+#[doc(hidden)]
+pub fn duplicate(command: &mut Command) -> Command {
+    crate::tree::launcher(command)
+        .unwrap_or_else(|| copy_with(command.get_program().into(), command))
+}
+
+fn copy_with(program: PathBuf, command: &mut Command) -> Command {
+    let mut copy = Command::new(program);
     copy.args(command.get_args());
     if let Some(folder) = command.get_current_dir() {
         copy.current_dir(folder);
@@ -45,7 +56,7 @@ pub fn resolve(command: &mut Command) -> io::Result<Command> {
         let set = set.filter_map(|(name, value)| Some((name, value?)));
         copy.env_clear().envs(set);
     }
-    Ok(copy)
+    copy
 }
 
 fn find(command: &Command) -> io::Result<PathBuf> {

@@ -3,8 +3,6 @@
 //! This is written out, not derived, because serde's messages quote the offending value, and a
 //! value here may be an API key.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::AgentEntry;
@@ -47,13 +45,20 @@ pub(super) fn read(saved: &Value, preset: Option<AgentEntry>) -> Result<AgentEnt
             .as_bool()
             .ok_or_else(|| must_be("missing_files_read_empty", "true or false"))?;
     }
-    let default = |key| {
-        let value = field(saved, key).filter(|value| *value != "");
-        value.map(|value| text(value, key)).transpose()
+    // Only the agent can say whether a default is valid, so none spoils the entry.
+    let choice = |value: &Value| match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        other => Some(other.to_string()),
     };
-    entry.default_mode = default("default_mode")?;
-    entry.default_model = default("default_model")?;
-    entry.default_config_options = table(saved, "default_config_options")?;
+    entry.default_mode = choice(&saved["default_mode"]);
+    entry.default_model = choice(&saved["default_model"]);
+    let options = saved["default_config_options"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let options = options.filter_map(|(id, value)| Some((id.clone(), choice(value)?)));
+    entry.default_config_options = options.collect();
     Ok(entry)
 }
 
@@ -78,23 +83,18 @@ pub(super) fn add_args_and_env(
             entry.args.push(text(arg, &format!("args[{index}]"))?);
         }
     }
-    entry.env.extend(table(saved, "env")?);
+    if let Some(env) = field(saved, "env") {
+        let env = env.as_object();
+        for (name, value) in env.ok_or_else(|| must_be("env", "an object of names and values"))? {
+            let value = text(value, &format!("env.{name}"))?;
+            entry.env.insert(name.clone(), value);
+        }
+    }
     Ok(entry)
 }
 
 fn field<'a>(saved: &'a Value, key: &str) -> Option<&'a Value> {
     saved.get(key).filter(|value| !value.is_null())
-}
-
-fn table(saved: &Value, key: &str) -> Result<BTreeMap<String, String>, EntryError> {
-    let Some(table) = field(saved, key) else {
-        return Ok(BTreeMap::new());
-    };
-    let table = table.as_object();
-    let table = table.ok_or_else(|| must_be(key, "an object of names and values"))?;
-    let read =
-        |(name, value): (&String, _)| Ok((name.clone(), text(value, &format!("{key}.{name}"))?));
-    table.iter().map(read).collect()
 }
 
 /// A port or a flag typed without quotes has one spelling. A fraction does not: 1.10 reads as 1.1.

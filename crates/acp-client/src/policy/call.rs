@@ -169,7 +169,12 @@ fn stated_command(input: &Value) -> Option<Option<Vec<String>>> {
             Value::String(text) => line::words(text)?,
             other => list(other)?,
         };
-        words.extend(field("args").map_or(Some(Vec::new()), list)?);
+        let args = field("args").map_or(Some(Vec::new()), list)?;
+        // Some agents join these to the command unquoted, for a shell.
+        if line::given_to_shell(&[words.as_slice(), &args].concat()).is_none() {
+            line::words(&format!("program {}", args.join(" ")))?;
+        }
+        words.extend(args);
         // A variable such as `PATH` or `LD_PRELOAD` decides what the words run.
         let is_empty = |env: &Value| *env == serde_json::json!({}) || *env == serde_json::json!([]);
         field("env").is_none_or(is_empty).then_some(words)

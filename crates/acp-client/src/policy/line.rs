@@ -29,7 +29,8 @@ fn is_plain(c: char, quote: Option<char>, before: Option<&str>) -> bool {
         (_, '_' | '-' | '.' | '/' | ':' | '=' | '+' | ',' | '@' | ' ') => true,
         // As in `HEAD~1`. At a word's start it is a home folder.
         (None, '~') => is_inside_word,
-        _ if c.is_alphanumeric() => true,
+        // macOS spells an accented letter as the letter and a combining mark.
+        _ if c.is_alphanumeric() || ('\u{300}'..='\u{36f}').contains(&c) => true,
         // cmd and PowerShell do not agree with sh on what quotes protect.
         _ if cfg!(windows) => false,
         (None, '#' | '%') => is_inside_word,

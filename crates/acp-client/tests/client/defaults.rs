@@ -61,7 +61,7 @@ async fn a_new_session_gets_the_model_then_the_options_then_the_mode() {
     let entry = json!({
         "default_mode": "read-only",
         "default_model": "big",
-        "default_config_options": {"fast": true, "retired": "yes"},
+        "default_config_options": {"fast": true, "retired": 0.5, "unset": null},
     });
     let (session, set) = open(entry, options).await;
     assert!(session.unwrap().is_open());

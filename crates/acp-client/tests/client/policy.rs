@@ -131,7 +131,7 @@ fn a_plain_command_is_judged_by_its_first_words_and_its_arguments() {
             "allow",
         ),
         (json!("git diff HEAD~1"), "allow"),
-        (json!("cat src/a.rs"), "allow"),
+        (json!("cat src/cafe\u{301}.rs"), "allow"),
         (json!(["cargo", "test", "$(harmless; here)"]), "allow"),
         (json!(["/bin/bash", "-lc", "cargo test"]), "allow"),
         (json!("cargo testify"), "ask"),
@@ -153,6 +153,7 @@ fn a_plain_command_is_judged_by_its_first_words_and_its_arguments() {
     }
     let run = |input| project.judge(json!({"kind": "execute", "rawInput": input}));
     assert_eq!(run(json!({"command": "git", "args": ["push"]})), "reject");
+    assert_eq!(run(json!({"command": "git", "args": ["log;id"]})), "ask");
     assert_eq!(run(json!({"command": "cat f", "cwd": ".."})), "ask");
     assert_eq!(
         run(json!({"command": "cargo test", "env": {"PATH": "."}})),

@@ -247,3 +247,20 @@ async fn a_process_leads_a_session_with_no_terminal_whatever_group_was_asked_for
         assert_eq!((session, tty), (id, "0"));
     }
 }
+
+/// A census reads a file for each process, so one on this thread would show in its count of reads.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ending_a_tree_takes_no_census_on_the_runtimes_thread() {
+    let reads = || -> usize {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        let count = counts.lines().find_map(|line| line.strip_prefix("syscr: "));
+        count.unwrap().parse().unwrap()
+    };
+    let script = "trap '' TERM; for _ in $(seq 100); do sleep 999 & done; echo up; wait";
+    let mut agent = Script::with_grace(script, Duration::ZERO);
+    agent.line().await;
+    let before = reads();
+    assert_eq!(agent.process.close().await.signal(), Some(9));
+    assert!(reads() - before < 100);
+}
