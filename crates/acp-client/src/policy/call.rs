@@ -12,6 +12,19 @@ use crate::local::folders::{MAX_PATH_BYTES, real_path};
 /// Each costs look-ups on the disk. A call that has more is not judged by its paths.
 const MAX_PATHS: usize = 1024;
 
+pub(super) const KINDS: [ToolKind; 10] = [
+    ToolKind::Read,
+    ToolKind::Edit,
+    ToolKind::Delete,
+    ToolKind::Move,
+    ToolKind::Search,
+    ToolKind::Execute,
+    ToolKind::Think,
+    ToolKind::Fetch,
+    ToolKind::SwitchMode,
+    ToolKind::Other,
+];
+
 pub(super) struct Call {
     /// The session's.
     pub(super) folder: PathBuf,
@@ -77,9 +90,7 @@ impl Call {
         command_from_title: bool,
     ) -> Self {
         let kind = asked.kind.as_ref().or(known.map(|call| &call.kind));
-        let kind = kind
-            .filter(|kind| super::rule::KINDS.contains(kind))
-            .cloned();
+        let kind = kind.filter(|kind| KINDS.contains(kind)).cloned();
         let input = asked.raw_input.as_ref();
         let input = input.or_else(|| known?.raw_input.as_ref());
         let input = input.unwrap_or(&Value::Null);

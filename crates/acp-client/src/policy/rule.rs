@@ -6,21 +6,8 @@ use acp_types::v1::ToolKind;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use super::call::{Call, Command, Place, Resolved};
+use super::call::{Call, Command, KINDS, Place, Resolved};
 use super::line;
-
-pub(super) const KINDS: [ToolKind; 10] = [
-    ToolKind::Read,
-    ToolKind::Edit,
-    ToolKind::Delete,
-    ToolKind::Move,
-    ToolKind::Search,
-    ToolKind::Execute,
-    ToolKind::Think,
-    ToolKind::Fetch,
-    ToolKind::SwitchMode,
-    ToolKind::Other,
-];
 
 /// The least of several is their "and", and the greatest their "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -140,31 +140,45 @@ async fn a_launchers_tree_is_killed_whole() {
     ended.await;
 }
 
+async fn assert_arrive(mut command: Command, args: &[&str]) {
+    let (process, _stdin, mut stdout) = spawn(command.args(args));
+    let mut output = String::new();
+    stdout.read_to_string(&mut output).await.unwrap();
+    let exit = process.wait().await;
+    assert!(
+        output.contains(&format!("{args:?}")),
+        "{output}{}",
+        exit.stderr_tail()
+    );
+    assert!(exit.success());
+}
+
+const AWKWARD: [&str; 8] = [
+    "a b",
+    "",
+    "say \"hi\"",
+    "a&b",
+    "\"&echo x",
+    "^|<>()!",
+    r"C:\dir\",
+    "é😀",
+];
+const PERCENT: [&str; 3] = ["100%", "%ROLE%", "a%20b & c"];
+
 #[tokio::test]
-async fn arguments_arrive_unchanged_also_through_a_launcher() {
+async fn arguments_arrive_unchanged() {
+    assert_arrive(role("echo"), &[&AWKWARD[..], &PERCENT].concat()).await;
+}
+
+#[tokio::test]
+async fn spaces_quotes_and_operators_pass_a_launcher() {
     let folder = tempfile::tempdir().unwrap();
-    let args = [
-        "a b",
-        "",
-        "say \"hi\"",
-        "100%",
-        "%ROLE%",
-        "a&b",
-        "\"&echo x",
-        "^|<>()!",
-        r"C:\dir\",
-        "é😀",
-    ];
-    for mut command in [role("echo"), through_launcher(folder.path(), "echo")] {
-        let (process, _stdin, mut stdout) = spawn(command.args(args));
-        let mut output = String::new();
-        stdout.read_to_string(&mut output).await.unwrap();
-        let exit = process.wait().await;
-        assert!(
-            output.contains(&format!("{args:?}")),
-            "{output}{}",
-            exit.stderr_tail()
-        );
-        assert!(exit.success());
-    }
+    assert_arrive(through_launcher(folder.path(), "echo"), &AWKWARD).await;
+}
+
+/// Apart, since Wine 8 cannot pass it: its `cmd` expands the text of `%*` a second time.
+#[tokio::test]
+async fn percent_signs_pass_a_launcher() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_arrive(through_launcher(folder.path(), "echo"), &PERCENT).await;
 }

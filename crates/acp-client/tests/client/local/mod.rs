@@ -41,6 +41,7 @@ impl Handler for OpensSessions {
 }
 
 /// One session in the folders `project` and `extra`, beside a folder `outside`.
+#[cfg_attr(not(unix), allow(dead_code))]
 struct Scene {
     agent: JsonRpcPeer,
     connection: AgentConnection,
