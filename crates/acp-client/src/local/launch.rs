@@ -57,7 +57,10 @@ pub(super) fn command(
 }
 
 fn is_shell_line(command: &str) -> bool {
-    command.contains(|c: char| c.is_whitespace() || "|&;<>()$`\"'*?".contains(c))
+    // The commands of sh and cmd themselves that say something without an argument.
+    let built_in = ["cd", "dir", "export", "set", "ulimit", "umask", "ver"];
+    built_in.contains(&command)
+        || command.contains(|c: char| c.is_whitespace() || "|&;<>()$`\"'*?".contains(c))
 }
 
 /// The line in `cmd /C LINE` on Windows. As an ordinary argument it would get a backslash before

@@ -28,8 +28,9 @@ type Table = HashMap<(ContextKey, v1::TerminalId), Terminal>;
 ///
 /// `command` is a program, found as a shell would find it, and `args` reach it untouched. Some
 /// agents put a whole shell line in `command`. So if there are no `args`, no program has that very
-/// name, and it holds a space or shell punctuation, a shell runs it: the user's `SHELL` if
-/// that is POSIX-like, such as bash or zsh, or else `/bin/sh`, and `cmd /c` on Windows.
+/// name, and it holds a space or shell punctuation or is a word such as `dir`, a shell runs it:
+/// the user's `SHELL` if that is POSIX-like, such as bash or zsh, or else `/bin/sh`, and `cmd /c`
+/// on Windows.
 ///
 /// A command gets no input and no terminal, not even the app's: on Unix it leads a session of its
 /// own, so a password prompt on `/dev/tty` fails. Its stdout and stderr are captured as one. Its

@@ -64,6 +64,13 @@ async fn a_terminals_id_is_not_that_of_an_earlier_run_of_the_app() {
 }
 
 #[tokio::test]
+async fn a_line_of_one_word_may_be_the_shells_own_command() {
+    let scene = Scene::with_terminals(LocalTerminals::new()).await;
+    let request = line("set").env([v1::EnvVariable::new("ACP_NAME", "value")]);
+    assert!(scene.run(request).await.output.contains("ACP_NAME="));
+}
+
+#[tokio::test]
 async fn a_command_past_any_systems_limit_gets_a_short_refusal() {
     let scene = Scene::with_terminals(LocalTerminals::new()).await;
     let long = "x".repeat(3 << 20);
