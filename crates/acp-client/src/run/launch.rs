@@ -1,6 +1,5 @@
 //! The ways to reach an agent, and to reach it again.
 
-use std::ffi::OsStr;
 use std::io;
 use std::process::Command;
 use std::sync::Mutex;
@@ -99,7 +98,7 @@ impl Launcher {
         };
         Some(match source {
             Source::Entry(entry) => entry.to_command().map_err(start_failed),
-            Source::Command(command) => Ok(copy(&mut lock(command))),
+            Source::Command(command) => Ok(acp_process::duplicate(&mut lock(command))),
         })
     }
 }
@@ -123,30 +122,4 @@ fn start_failed(error: io::Error) -> Error {
         io::ErrorKind::NotFound => Error::new(ErrorKind::CommandNotFound, error.to_string()),
         _ => Error::new(ErrorKind::Start, format!("the agent cannot start: {error}")),
     }
-}
-
-/// The program, arguments, folder and environment of `command`.
-fn copy(command: &mut Command) -> Command {
-    let mut copy = Command::new(command.get_program());
-    copy.args(command.get_args());
-    if let Some(folder) = command.get_current_dir() {
-        copy.current_dir(folder);
-    }
-    if has_cleared_env(command) {
-        copy.env_clear();
-    }
-    for (name, value) in command.get_envs() {
-        match value {
-            Some(value) => copy.env(name, value),
-            None => copy.env_remove(name),
-        };
-    }
-    copy
-}
-
-/// `Command` has no stable getter for this, but it records a removal only while it inherits.
-fn has_cleared_env(command: &mut Command) -> bool {
-    let probe = OsStr::new("ACP_CLIENT_UNSET");
-    let mut changes = command.env_remove(probe).get_envs();
-    !changes.any(|(name, _)| name == probe)
 }
