@@ -24,9 +24,10 @@ pub(super) fn create(path: &Path) -> io::Result<File> {
         if !taken && file.metadata()?.len() == 0 {
             #[cfg(unix)]
             file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-            // On Windows a lock would keep readers out.
+            // On Windows a lock would keep readers out. Unlocking fails on a volume that has no
+            // locks, and under Wine even when it has worked.
             #[cfg(windows)]
-            file.unlock()?;
+            let _ = file.unlock();
             return Ok(file);
         }
         let earlier = path.canonicalize();
