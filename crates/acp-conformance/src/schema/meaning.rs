@@ -48,6 +48,11 @@ pub(super) fn can_be_supplied(definition: &str, key: &str) -> bool {
     !(ESSENTIAL.contains(&key) || (definition, key) == ("NewSessionRequest", "cwd"))
 }
 
+/// Whether the other fields may decide a variant, since the tag at `key` names no other one.
+pub(super) fn can_be_inferred(key: &str, tag: Option<&Value>) -> bool {
+    tag.is_none_or(Value::is_object) && can_be_supplied("", key)
+}
+
 /// Whether `found` can be read as what the schema wants at `path`, which `expected` describes.
 pub(super) fn can_be_read(path: &JsonPath<'_>, expected: &str, found: &Value) -> bool {
     let wants_structure = expected.contains("an object") || expected.contains("an array");

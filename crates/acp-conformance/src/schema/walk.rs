@@ -223,7 +223,7 @@ impl<'s> Walk<'s, '_> {
                     &path,
                     alternatives(tags().map(|(_, tag)| tag.to_string())),
                     tag,
-                    place.lenient || (tag.is_none() && meaning::can_be_supplied("", path.key())),
+                    place.lenient || meaning::can_be_inferred(path.key(), tag),
                 ),
                 None => self.mismatch(
                     place.path,

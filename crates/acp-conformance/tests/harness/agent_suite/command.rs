@@ -48,6 +48,20 @@ fn the_demo_is_strictly_conformant_and_sends_no_more_prompts_than_it_announced()
 }
 
 #[test]
+fn the_demo_of_version_2_is_strictly_conformant() {
+    let mut demo = harness();
+    let output = demo
+        .args(["demo", "--protocol", "2", "--strict"])
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stdout)
+    );
+}
+
+#[test]
 fn bad_usage_and_a_command_that_cannot_start_exit_with_2() {
     let cases: [(&[&str], &str); 5] = [
         (&["--", "no-such-agent-anywhere"], "no-such-agent-anywhere"),

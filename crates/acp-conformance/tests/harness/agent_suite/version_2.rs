@@ -14,7 +14,7 @@ const RESUME: &str = "session/resume";
 pub(super) const MUTATIONS: &[Mutation] = &[
     ("init.version-echo", |w| w.returns("initialize") && offered(w) == 2, |w| w.set("/result/protocolVersion", 1)),
     ("init.version-fallback", |w| w.returns("initialize") && offered(w) == 99, |w| w.set("/result/protocolVersion", 1)),
-    ("init.version-fallback", |w| w.calls("initialize") && offered(w) == 1, |w| w.set("/params/protocolVersion", 2)),
+    ("init.version-fallback", |w| w.calls("initialize") && offered(w) == 1, |w| w.set("/params", json!({"protocolVersion": 2, "info": {"name": "n", "version": "1"}}))),
     ("init.version-unsupported", |w| w.at("/error/code") == -32022, |w| w.refuse(-32602)),
     ("init.version-malformed", |w| w.calls("initialize") && offered(w) == 1.5, |w| w.set("/params/protocolVersion", 2)),
     ("init.newer-params", |w| w.calls("initialize") && w.at("/params/info").is_string(), |w| w.refuse(-32602)),
