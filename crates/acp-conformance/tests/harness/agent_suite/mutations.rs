@@ -65,7 +65,7 @@ const MUTATIONS: &[Mutation] = &[
     ("auth.required-code", |w| w.at("/error/code") == -32000, |w| w.set("/error/code", -32603)),
     ("auth.logout-works", |w| w.calls("logout"), |w| w.reply(json!({}))),
     ("rpc.answer", |w| w.calls("session/no_such_method"), Wire::crash),
-    ("rpc.duplex", |w| w.calls(PERMISSION) || w.memory == "asking", crash_while_asking),
+    ("rpc.duplex", |w| w.calls(PROMPT) || w.calls(PERMISSION) || w.memory == "asking", crash_while_asking),
     ("rpc.survives-error", |w| w.answers(NEW), refuse_after_an_error),
     ("error.parse", |w| w.message.is_string(), Wire::crash),
     ("error.invalid-request", |w| w.at("/method") == 1, Wire::crash),
@@ -99,7 +99,7 @@ const MUTATIONS: &[Mutation] = &[
     ("sub.cancel-confirmed", |w| stop_reason(w) == "cancelled", |w| w.set("/params/update/state/stopReason", "end_turn")),
     ("sub.cancel-contained", |w| w.returns(PROMPT) && w.mentions("/subagents"), |w| w.set("/result/stopReason", "cancelled")),
     ("sub.replay-faithful", |w| w.calls("session/load") || w.answers("session/load") || w.updates("subagent_update"), rename_a_child),
-    ("sub.replay-no-requests", |w| w.calls(PERMISSION) || w.returns("session/load"), ask_again_on_load),
+    ("sub.replay-no-requests", |w| w.calls(PERMISSION) || w.updates("subagent_update") || w.returns("session/load"), ask_again_on_load),
 ];
 
 /// Faults that only show as time passes, which these tests skip over.
@@ -135,7 +135,8 @@ fn need_terminals(w: &mut Wire) {
 
 pub(super) fn crash_while_asking(w: &mut Wire) {
     match w.from_client {
-        false if w.calls(PERMISSION) => w.memory = "asking".into(),
+        true if w.calls(PROMPT) => w.memory = w.mentions("/subagents").into(),
+        false if w.calls(PERMISSION) && w.memory != true => w.memory = "asking".into(),
         true if w.answers(PERMISSION) => w.memory = Value::Null,
         true if w.calls("_acp-conformance/ping") && w.kept.is_null() => {
             w.kept = true.into();
@@ -153,12 +154,18 @@ fn refuse_after_an_error(w: &mut Wire) {
     }
 }
 
+/// Refuses the prompt that follows the first cancel of a tool's turn.
 fn refuse_after_the_first_cancel(w: &mut Wire) {
+    let session = w.at("/params/sessionId");
     if !w.calls(PROMPT) {
-        w.memory = w.at("/params/sessionId");
-    } else if w.kept.is_null() && w.memory == w.at("/params/sessionId") {
+        if w.memory == json!([session, true]) {
+            w.memory = session;
+        }
+    } else if w.kept.is_null() && w.memory == session {
         w.kept = true.into();
         w.refuse(-32600);
+    } else {
+        w.memory = json!([session, w.mentions("/tool")]);
     }
 }
 
@@ -226,17 +233,21 @@ fn replay_a_notice(w: &mut Wire) {
     }
 }
 
+/// Repeats the question of a child that this connection has been told of.
 fn ask_again_on_load(w: &mut Wire) {
+    let text = |id: Value| id.as_str().unwrap().to_owned();
     if w.calls(PERMISSION) {
-        let asker = w.at("/params/sessionId");
-        w.kept[asker.as_str().unwrap()] = w.message.clone();
-        return;
-    }
-    // The mock's children are named after their parent.
-    let parent = format!("{}-", w.request["params"]["sessionId"].as_str().unwrap());
-    let mut asked = w.kept.as_object().into_iter().flatten();
-    if let Some((_, request)) = asked.find(|(asker, _)| asker.starts_with(&parent)) {
-        w.say(request.clone());
+        let asker = text(w.at("/params/sessionId"));
+        w.kept[asker] = w.message.clone();
+    } else if w.updates("subagent_update") {
+        let question = w.kept[text(w.at("/params/update/sessionId"))].clone();
+        if question.is_object() {
+            let parent = text(w.at("/params/sessionId"));
+            w.memory[parent] = question;
+        }
+    } else {
+        let question = w.memory[text(w.request["params"]["sessionId"].clone())].take();
+        w.say(question);
     }
 }
 
@@ -340,7 +351,8 @@ fn rename_a_child(w: &mut Wire) {
     if !w.updates("subagent_update") {
         w.memory = w.from_client.into();
     } else if w.memory.take() == true {
-        let impostor = json!({"sessionUpdate": "subagent_update", "sessionId": "impostor"});
+        let id = format!("impostor of {}", w.at("/params/sessionId"));
+        let impostor = json!({"sessionUpdate": "subagent_update", "sessionId": id});
         w.say(update(&w.at("/params/sessionId"), impostor));
     }
 }
