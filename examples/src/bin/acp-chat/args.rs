@@ -129,6 +129,7 @@ impl Args {
                 "others could read the token; use wss or https, or add --allow-plain-text",
             )),
             #[cfg(feature = "tls")]
+            #[allow(deprecated, reason = "ring lacks post-quantum keys, but is light")]
             true => remote.tls_with_system_roots(rustls::crypto::ring::default_provider()),
             #[cfg(not(feature = "tls"))]
             true => Err(std::io::Error::other(
