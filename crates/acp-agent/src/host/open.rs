@@ -172,7 +172,7 @@ impl Sessions {
     /// Runs the agent's handler and puts its session in the table. The ticket keeps other requests out.
     async fn set_up(
         self: &Arc<Self>,
-        place: Place,
+        mut place: Place,
         request: OpenRequest,
     ) -> Result<(Seated, Ticket)> {
         let OpenRequest {
@@ -196,10 +196,11 @@ impl Sessions {
         if restored.is_none() {
             restored = self.read_store(&place, &session).await?;
         }
-        let place = match place {
-            Place::Fork(reservation, _) => Place::New(reservation),
-            place => place,
-        };
+        if let Place::Fork(reservation, original) = place {
+            // It has been copied, so its requests need not wait for the agent's handler.
+            drop(original);
+            place = Place::New(reservation);
+        }
 
         let setup = Setup::new(
             opening,
@@ -217,6 +218,9 @@ impl Sessions {
             session.close();
             // The handler's error is the one that the client must hear of.
             let _ = journal.close().await;
+            if let (Opening::Fork, Some(store)) = (opening, &self.routes.optional.store) {
+                let _ = store.delete(self.owner.as_deref(), session.id()).await;
+            }
         }
         let (state, history) = started?;
         let ticket = match place {

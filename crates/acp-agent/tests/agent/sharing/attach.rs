@@ -275,3 +275,24 @@ async fn a_fork_has_the_history_so_far_and_then_goes_its_own_way() {
     assert_eq!(said(&stage.load(&session).await.1), "bothbotholdold");
     assert_eq!(said(&stage.load(&fork).await.1), "bothbothnewnew");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_setup_of_a_fork_holds_up_no_prompt_and_leaves_no_copy_if_it_fails() {
+    let agent = on_prompt(act).on_setup(|setup| async move {
+        if setup.is_restored() {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            return Err(acp_agent::Error::failed("No runtime"));
+        }
+        Ok(())
+    });
+    let mut stage = Stage::of(agent, Limits::default());
+    stage.server = stage.server.fork_sessions();
+    let (mut wire, session) = stage.open().await;
+    let fork = wire.send("session/fork", reopen(&session)).await;
+    assert_eq!(story(&wire.turn(&session, "on").await.1), ["on"]);
+
+    assert_eq!(wire.until(fork).await.0["error"]["message"], "No runtime");
+    let listed = wire.ok("session/list", json!({})).await;
+    assert_eq!(listed["sessions"].as_array().unwrap().len(), 1);
+    assert_eq!(listed["sessions"][0]["sessionId"], session);
+}
