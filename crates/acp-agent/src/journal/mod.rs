@@ -85,7 +85,8 @@ pub(crate) trait Journal: Any + Send + Sync {
     /// Takes an update whatever the store's state, unless it is no [history](is_history).
     fn record(&self, session: &SessionId, update: &SessionUpdate, meta: Option<&v1::Meta>);
 
-    /// Checks for room and takes a chunk of plain text.
+    /// Takes a chunk of plain text whatever the store's state, since viewers have been sent it by
+    /// now. Only a closed journal refuses.
     fn record_text(
         &self,
         session: &SessionId,

@@ -298,7 +298,9 @@ impl Journal for Writer {
         text: &str,
     ) -> Result<()> {
         let mut state = self.state.lock();
-        self.make_room(&mut state)?;
+        if state.is_closed {
+            return Err(closed());
+        }
         state.buffer.add_text(Text {
             session: session.as_str().into(),
             voice,
