@@ -1,7 +1,6 @@
-//! A store in memory that queues as a database does, and can be made to fail.
+//! A store in memory that queues as a database does.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -17,8 +16,6 @@ pub(crate) struct Memory(Arc<Mutex<Database>>);
 pub(crate) struct Database {
     sessions: BTreeMap<Name, Stored>,
     leases: u64,
-    /// How many of the next calls fail.
-    pub(crate) failures: u32,
 }
 
 #[derive(Default)]
@@ -41,14 +38,9 @@ impl Memory {
     }
 
     /// The trip to the database, during which other tasks run.
-    async fn reach(&self) -> Result<MutexGuard<'_, Database>, StoreError> {
+    async fn reach(&self) -> MutexGuard<'_, Database> {
         tokio::task::yield_now().await;
-        let mut database = self.lock();
-        if database.failures > 0 {
-            database.failures -= 1;
-            return Err(io::Error::other("the database is down").into());
-        }
-        Ok(database)
+        self.lock()
     }
 
     fn hold(&self, database: &mut Database, name: Name) -> Result<Box<dyn Lease>, StoreError> {
@@ -87,7 +79,7 @@ impl SessionStore for Memory {
         owner: Option<&str>,
         id: &v1::SessionId,
     ) -> Result<Box<dyn Lease>, StoreError> {
-        let mut database = self.reach().await?;
+        let mut database = self.reach().await;
         if database.sessions.contains_key(&name(owner, id)) {
             return Err(StoreError::Exists);
         }
@@ -100,7 +92,8 @@ impl SessionStore for Memory {
         owner: Option<&str>,
         id: &v1::SessionId,
     ) -> Result<Box<dyn Lease>, StoreError> {
-        self.hold(&mut *self.reach().await?, name(owner, id))
+        let mut database = self.reach().await;
+        self.hold(&mut database, name(owner, id))
     }
 
     async fn list(
@@ -108,7 +101,7 @@ impl SessionStore for Memory {
         owner: Option<&str>,
         _: &v1::ListSessionsRequest,
     ) -> Result<v1::ListSessionsResponse, StoreError> {
-        let database = self.reach().await?;
+        let database = self.reach().await;
         let owned = database
             .sessions
             .iter()
@@ -119,7 +112,7 @@ impl SessionStore for Memory {
     }
 
     async fn delete(&self, owner: Option<&str>, id: &v1::SessionId) -> Result<(), StoreError> {
-        let (mut database, name) = (self.reach().await?, name(owner, id));
+        let (mut database, name) = (self.reach().await, name(owner, id));
         if database
             .sessions
             .get(&name)
@@ -157,7 +150,7 @@ impl Lease for Held {
     }
 
     async fn commit(&self) -> Result<(), StoreError> {
-        let mut database = self.store.reach().await?;
+        let mut database = self.store.reach().await;
         let stored = self.stored(&mut database)?;
         let (bytes, info) = &mut *self.queued.lock().unwrap();
         stored.bytes.append(bytes);
@@ -166,7 +159,7 @@ impl Lease for Held {
     }
 
     async fn read(&self, position: u64) -> Result<Vec<u8>, StoreError> {
-        let mut database = self.store.reach().await?;
+        let mut database = self.store.reach().await;
         let rest = self.stored(&mut database)?.bytes.get(position as usize..);
         let rest = rest.unwrap_or_default();
         Ok(rest[..rest.len().min(1500)].to_vec())
