@@ -64,7 +64,7 @@ impl<A: Agent> Server<A> {
     ///
     /// Loading or resuming a session that is open elsewhere then attaches to it, in mid-turn too.
     /// Every viewer sees every update, can prompt and can cancel. A question follows the user from
-    /// one to the next, and a turn outlives the connection that prompted it. `docs/agents.md` has
+    /// one to the next, and a turn outlives the connection that prompted it. `docs/sharing.md` has
     /// the rules.
     ///
     /// ```no_run
