@@ -18,8 +18,6 @@ mod manual {
     struct Local;
     #[doc = include_str!("../../docs/conformance.md")]
     struct Conformance;
-    #[doc = include_str!("../../docs/sharing.md")]
-    struct Sharing;
     #[cfg(all(feature = "app-tools", feature = "llm"))]
     #[doc = include_str!("../../docs/mcp.md")]
     struct Mcp;
