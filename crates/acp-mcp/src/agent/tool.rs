@@ -51,11 +51,6 @@ impl McpTool {
         &self.name
     }
 
-    /// The name that the client gave the server.
-    pub fn server(&self) -> &str {
-        &self.server
-    }
-
     /// What the tool does, in the server's words.
     pub fn description(&self) -> &str {
         self.tool.description.as_deref().unwrap_or_default()
