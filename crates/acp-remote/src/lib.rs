@@ -73,7 +73,10 @@ mod token;
 mod websocket;
 
 #[cfg(feature = "client")]
-pub use client::{LinkEvent, Remote};
+#[doc(hidden)]
+pub use client::LinkEvent;
+#[cfg(feature = "client")]
+pub use client::Remote;
 pub use limits::Limits;
 #[cfg(feature = "server")]
 pub use server::{Credentials, Denied, Endpoint, Listener, ResponseBody, User};

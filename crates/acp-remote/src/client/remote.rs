@@ -20,9 +20,7 @@ use crate::{Limits, Token};
 /// # fn main() -> std::io::Result<()> {
 /// use acp_remote::{Remote, Token};
 ///
-/// let remote = Remote::new("ws://127.0.0.1:7000/acp")?
-///     .token(Token::new("secret")?)
-///     .on_link(|event| eprintln!("{event:?}"));
+/// let remote = Remote::new("ws://127.0.0.1:7000/acp")?.token(Token::new("secret")?);
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -125,7 +123,8 @@ impl Remote {
     }
 
     /// Calls `observer` when the link goes down, is back or is lost. It must not block.
-    /// `acp-client` reports these by itself.
+    /// This is for `acp-bridge`, and no part of the API: an app gets events from `acp-client`.
+    #[doc(hidden)]
     pub fn on_link(mut self, observer: impl Fn(&LinkEvent) + Send + Sync + 'static) -> Self {
         self.observer = Some(Arc::new(observer));
         self
