@@ -110,7 +110,9 @@ impl Remote {
         self
     }
 
-    /// Does not offer resuming, so that the server sees the plain transport of the RFD.
+    /// Does not offer resuming, so that the server sees the plain transport of the RFD. This is for
+    /// the harness, and no part of the API.
+    #[doc(hidden)]
     pub fn without_resuming(mut self) -> Self {
         self.resumes = false;
         self
