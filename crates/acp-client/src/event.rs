@@ -162,9 +162,10 @@ events! {
         session_id: v1::SessionId,
         /// Its `cwd`, then any additional directories.
         folders: Vec<PathBuf>,
-        /// After a [`reopen`](crate::AgentConnection::reopen), the session id of the saved
-        /// conversation, and how it goes on.
-        reopened: Option<(v1::SessionId, Reopened)>,
+        /// After a [`reopen`](crate::AgentConnection::reopen), how the saved conversation goes on.
+        reopened: Option<Reopened>,
+        /// With `reopened`, the session id that was saved. A fresh session has another.
+        saved_id: Option<v1::SessionId>,
     }
     /// A session is closed, or could not be opened.
     SessionClosed {

@@ -181,7 +181,7 @@ impl AgentState {
                 return self.apply_to_all(event).then_some((None, None));
             }
             Event::SessionOpened {
-                reopened: Some((saved, _)),
+                saved_id: Some(saved),
                 ..
             } => self.open(saved, &id),
             Event::SessionOpened { .. } | Event::ReplayStarted { .. } => self.open(&id, &id),

@@ -68,13 +68,14 @@ impl Conversation {
                 session_id,
                 folders,
                 reopened,
+                saved_id,
                 ..
             } => {
-                if *reopened.as_ref().map_or(&session_id, |(saved, _)| saved) != self.session_id {
+                if *saved_id.as_ref().unwrap_or(&session_id) != self.session_id {
                     return None;
                 }
                 let was_replayed = mem::take(&mut self.underway.was_replayed);
-                if let Some((_, how)) = reopened {
+                if let Some(how) = reopened {
                     // A turn that a replay has brought is the only one that can still be running.
                     match was_replayed {
                         true => self.shelve_queued(),

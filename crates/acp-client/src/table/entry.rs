@@ -206,6 +206,7 @@ impl Entry {
         reopened: Option<(v1::SessionId, Reopened)>,
         steps: &mut Steps,
     ) {
+        let (saved_id, reopened) = reopened.unzip();
         steps.report(&self.scope, || {
             event!(
                 self.scope,
@@ -213,6 +214,7 @@ impl Entry {
                     session_id: self.id.clone(),
                     folders: self.setup.folders.to_vec(),
                     reopened,
+                    saved_id,
                 }
             )
         });
