@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use acp_remote::http::{HeaderName, HeaderValue};
 use acp_remote::{Credentials, Denied, Endpoint, Limits, LinkEvent, Listener, Remote, Token, User};
 
 use crate::agent;
@@ -52,6 +53,21 @@ async fn a_token_travels_in_a_header_or_a_subprotocol_and_never_in_the_url() {
     assert!(!format!("{error} {:?} {:?}", remote.token(token()), token()).contains(TOKEN));
     let error = Remote::new(&format!("ws://ann:{TOKEN}@localhost/acp")).unwrap_err();
     assert!(!error.to_string().contains(TOKEN));
+}
+
+#[tokio::test]
+async fn an_apps_own_header_reaches_the_authenticator() {
+    for profile in Profile::ALL {
+        let authenticator = |credentials: Credentials| {
+            let is_named = credentials.request().headers.contains_key("x-tenant");
+            std::future::ready(is_named.then(User::default).ok_or(Denied::Forbidden))
+        };
+        let mut rig = Rig::with(authenticator, |endpoint| endpoint).await;
+        let name = HeaderName::from_static("x-tenant");
+        let remote = profile.remote(rig.address);
+        let remote = remote.header(name, HeaderValue::from_static("acme"));
+        let _ends = rig.connect(&remote).await;
+    }
 }
 
 #[tokio::test]
