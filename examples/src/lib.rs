@@ -18,6 +18,8 @@ mod manual {
     struct Local;
     #[doc = include_str!("../../docs/conformance.md")]
     struct Conformance;
+    #[doc = include_str!("../../docs/remote.md")]
+    struct Remote;
     #[cfg(all(feature = "app-tools", feature = "llm"))]
     #[doc = include_str!("../../docs/mcp.md")]
     struct Mcp;
