@@ -32,8 +32,8 @@ const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/w
 /// | Any other file | | A link; embedded, if the agent may not see our disk and takes that |
 /// | A folder, text over 1 MiB, or a file over 16 MiB | | A link |
 ///
-/// Only an agent that the app has spawned is known to see its disk. Formats are told by content,
-/// not by name.
+/// Only a [local](crate::Connector::agent_is_local) agent is known to see the app's disk. Formats
+/// are told by content, not by name.
 ///
 /// ```no_run
 /// use acp_client::{Attachment, Session};
