@@ -1,5 +1,5 @@
 //! The `_meta` with which `acp-agent` and `acp-client` speak of shared sessions. The wire forms are
-//! documented in `docs/agents.md`; this module is no part of the API.
+//! documented in `docs/sharing.md`; this module is no part of the API.
 
 use std::time::Duration;
 

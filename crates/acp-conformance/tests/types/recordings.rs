@@ -11,11 +11,9 @@ use crate::same_json::difference;
 use crate::schemas::OFFICIAL;
 
 #[test]
+#[ignore = "needs ACP_SHARED to name a folder with spec/examples and transcripts"]
 fn examples_and_transcripts_are_read_whole_and_written_back() {
-    let Some(shared) = env::var_os("ACP_SHARED").map(PathBuf::from) else {
-        eprintln!("not checked: set ACP_SHARED to the folder with spec/examples and transcripts");
-        return;
-    };
+    let shared = PathBuf::from(env::var_os("ACP_SHARED").expect("ACP_SHARED is set"));
     for folder in ["spec/examples", "transcripts"] {
         let files = fs::read_dir(shared.join(folder))
             .unwrap()

@@ -43,7 +43,9 @@ type Authenticator = dyn Fn(Credentials) -> BoxFuture<'static, Result<User, Deni
 ///         let token = credentials.token().ok_or(Denied::Unauthorized)?;
 ///         look_up(token).await.map(User::named).ok_or(Denied::Unauthorized)
 ///     },
-///     move |transport, _user| server.clone().serve(transport),
+///     move |transport, user: User| {
+///         server.clone().serve_as(user.name().unwrap_or_default().to_owned(), transport)
+///     },
 /// );
 /// axum::Router::new().route_service("/acp", endpoint)
 /// # }
