@@ -1,14 +1,15 @@
 //! A proxy that writes an audit log of an agent's tool calls, and rejects those that match a pattern.
 
-use std::collections::HashSet;
 use std::io::{Write, stderr};
 use std::process::{Command, ExitCode};
+use std::{collections::HashSet, fs::File, path::PathBuf};
 
 use acp_client::{Process, ProcessOptions, RpcError, Transport, v1};
 use acp_peer::relay::{Message, Relay, Side, Verdict};
 use clap::Parser;
 use regex_lite::Regex;
 use serde_json::{Value, json};
+use v1::{RequestPermissionRequest as Ask, RequestPermissionResponse as Answer};
 
 /// Stands between an editor and an agent, logs tool calls, and rejects some
 #[derive(Parser)]
@@ -18,7 +19,7 @@ struct Guard {
     deny: Vec<Regex>,
     /// Append the audit log to this file, in place of stderr
     #[arg(long, value_name = "FILE")]
-    log: Option<std::path::PathBuf>,
+    log: Option<PathBuf>,
     /// The agent's command
     #[arg(last = true, required = true)]
     agent: Vec<String>,
@@ -43,15 +44,10 @@ impl Guard {
         }
         let (command, diff) = (json!([call["command"], call["args"]]), &call["content"][0]);
         let about = ["title", "name", "rawInput", "locations", "path"].map(|key| &call[key]);
-        let about = about
-            .into_iter()
-            .chain([&command, &diff["path"]])
-            .map(words);
-        let about: Vec<_> = about.filter(|text| !text.is_empty()).collect();
-        let (id, status) = (
-            json!([params["sessionId"], call["toolCallId"]]),
-            &call["status"],
-        );
+        let about = about.into_iter().chain([&command, &diff["path"]]);
+        let about: Vec<_> = about.map(words).filter(|text| !text.is_empty()).collect();
+        let id = json!([params["sessionId"], call["toolCallId"]]);
+        let status = &call["status"];
         let matches = |pattern: &Regex| about.iter().any(|text| pattern.is_match(text));
         let denied = self.denied.remove(&id.to_string()) || self.deny.iter().any(matches);
         if denied && id[1].is_string() && status != "completed" && status != "failed" {
@@ -65,16 +61,11 @@ impl Guard {
         }
         let refusal = |_| RpcError::internal("The proxy's policy denies this.");
         let ask: Ask = message.params().map_err(refusal)?;
-        Ok(Verdict::answer(
-            match ask.option(v1::PermissionOptionKind::RejectOnce) {
-                Some(option) => v1::RequestPermissionResponse::selected(&option.option_id),
-                None => v1::RequestPermissionResponse::cancelled(),
-            },
-        ))
+        let rejection = ask.option(v1::PermissionOptionKind::RejectOnce);
+        let rejection = rejection.map(|option| Answer::selected(&option.option_id));
+        Ok(Verdict::answer(rejection.unwrap_or_else(Answer::cancelled)))
     }
 }
-
-type Ask = v1::RequestPermissionRequest;
 
 /// The strings in a value, with a space between them, as on a command line.
 fn words(value: &Value) -> String {
@@ -90,12 +81,7 @@ fn words(value: &Value) -> String {
 async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let mut guard = Guard::parse();
     let mut log: Box<dyn Write + Send> = match &guard.log {
-        Some(path) => Box::new(
-            std::fs::File::options()
-                .create(true)
-                .append(true)
-                .open(path)?,
-        ),
+        Some(path) => Box::new(File::options().create(true).append(true).open(path)?),
         None => Box::new(stderr()),
     };
     let mut command = Command::new(&guard.agent[0]);
