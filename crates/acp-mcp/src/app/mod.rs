@@ -109,7 +109,6 @@ impl AppTools {
     }
 
     /// Makes every session of `connector` offer the tools. A connector takes one `AppTools`.
-    #[must_use]
     pub fn offer_through(&self, connector: Connector) -> Connector {
         let (this, offers) = (self.clone(), self.offers.clone());
         let tools = Arc::<[AppTool]>::from(self.tools.clone());

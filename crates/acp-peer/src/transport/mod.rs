@@ -91,12 +91,7 @@ impl Transport {
     /// The two streams, for a program that speaks raw lines. This is for the harness, and no part
     /// of the API.
     #[doc(hidden)]
-    pub fn into_io(
-        self,
-    ) -> (
-        Pin<Box<dyn AsyncRead + Send>>,
-        Pin<Box<dyn AsyncWrite + Send>>,
-    ) {
+    pub fn into_io(self) -> (Input, Output) {
         (self.input, self.output)
     }
 

@@ -30,7 +30,6 @@ fn spawn(command: &mut Command) -> (Process, ProcessStdin, ProcessStdout) {
 
 #[tokio::test]
 #[ignore = "no test, but the program that the others start"]
-#[expect(clippy::zombie_processes, reason = "the tests end them")]
 async fn child() {
     let mut _supervised = None;
     match std::env::var("ROLE").unwrap_or_default().as_str() {

@@ -64,6 +64,7 @@ pub(super) struct Link {
 }
 
 /// A socket that holds the connection.
+#[expect(clippy::large_enum_variant, reason = "a connection has only one")]
 pub(super) enum Carrier {
     /// With the number of the last message that had arrived before it.
     WebSocket(Upgraded, Lease, u64),

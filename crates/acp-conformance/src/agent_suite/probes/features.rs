@@ -44,8 +44,9 @@ pub(super) static DECLINED: Probe = Probe {
 
 /// Notes what later probes can use the prompt of `past` for.
 pub(super) fn learn(run: &mut Run, past: &Past) {
+    type Shows = fn(&Line) -> bool;
     let memory = &mut run.memory;
-    let uses: [(_, fn(&Line) -> bool); 3] = [
+    let uses: [(_, Shows); 3] = [
         (&mut memory.terminal_prompt, |line| {
             line.method() == Some(WAIT_FOR_EXIT)
         }),
