@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -34,6 +35,10 @@ struct Stored {
     hashes: Lock<Vec<u64>>,
     hasher: RandomState,
 }
+
+// The writer's state is behind locks, but the compiler cannot see through its `dyn Lease`.
+impl UnwindSafe for Stored {}
+impl RefUnwindSafe for Stored {}
 
 impl Stored {
     fn record(&self, name: &str, keep: Option<usize>, mut add: Vec<Box<RawValue>>) -> Result<()> {
