@@ -38,8 +38,9 @@ use crate::{
 /// A running turn, and everything that an agent does in one.
 ///
 /// Nothing sent through a turn follows its response. Once it is cancelled, text and every wait on
-/// the client fail with [`ErrorKind::Cancelled`], so `?` ends the handler; tool updates still
-/// pass. It is cheap to clone into a task, where everything fails that way once the turn is over.
+/// the client fail with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), so `?` ends the
+/// handler; tool updates still pass. It is cheap to clone into a task, where everything fails that
+/// way once the turn is over.
 ///
 /// ```
 /// use acp_agent::{Result, Turn, v1};
