@@ -109,7 +109,7 @@ async fn turn(reading: usize, stalled: usize) -> Result<f64> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let mut cases = [(1, 0), (10, 0), (100, 0), (99, 1)].map(|case| (case, Vec::new()));
+    let mut cases = [(1, 0), (10, 0), (100, 0), (99, 1), (200, 0)].map(|case| (case, Vec::new()));
     for _ in 0..ROUNDS {
         for ((reading, stalled), times) in &mut cases {
             times.push(turn(*reading, *stalled).await?);

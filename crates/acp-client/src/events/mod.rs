@@ -110,11 +110,9 @@ impl EventSender {
         &self.0.0
     }
 
-    async fn send(&self, event: Event, size: usize) {
+    fn send(&self, event: Event, size: usize) -> impl Future<Output = ()> {
         let queue = self.queue();
-        queue
-            .with_room(UPDATE_BUDGET, |state| state.push(event, size))
-            .await;
+        queue.with_room(UPDATE_BUDGET, move |state| state.push(event, size))
     }
 
     /// Returns the answer, or `None` if the stream is gone.

@@ -27,12 +27,8 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn of(line: &[u8]) -> Self {
-        let brackets = || {
-            line.iter()
-                .filter(|byte| matches!(byte, b'{' | b'['))
-                .count()
-        };
-        let is_small = line.len() <= 1024 && brackets() <= 6;
+        let count = |bracket| memchr::memchr_iter(bracket, line).count();
+        let is_small = line.len() <= 1024 && count(b'{') + count(b'[') <= 6;
         Self {
             length: line.len(),
             decoded: if is_small { 0 } else { reckon(line) },

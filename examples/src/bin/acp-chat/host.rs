@@ -63,12 +63,26 @@ impl Host {
             pin!(events.next()).poll(cx)
         };
         while let Some(event) = poll_fn(&mut poll).await {
-            self.apply(&mut self.state(), event);
+            self.apply_burst(event);
             // Meanwhile the stream fills, and then the agent waits.
             if self.screen.is_behind() {
                 self.screen.flush().await;
             }
         }
+    }
+
+    /// Draws as one the chunks of text that are waiting behind `first`.
+    fn apply_burst(self: &Arc<Self>, mut first: Event) {
+        let state = &mut self.state();
+        let other = loop {
+            let mut next = state.events.try_next();
+            match (text_of(&mut first), next.as_mut().and_then(text_of)) {
+                (Some((message, text)), Some((same, more))) if message == same => *text += more,
+                _ => break next,
+            }
+        };
+        self.apply(state, first);
+        other.into_iter().for_each(|next| self.apply(state, next));
     }
 
     /// Draws all that has happened so far, so that what is written next comes after it.
@@ -154,4 +168,24 @@ impl Host {
             None => name.to_owned(),
         }
     }
+}
+
+type Message<'a> = (&'a v1::SessionId, &'a Option<v1::MessageId>);
+
+/// The text of a live chunk of the agent's, with the session and the message that it belongs to.
+fn text_of(event: &mut Event) -> Option<(Message<'_>, &mut String)> {
+    if let Event::Update {
+        notification,
+        replay: false,
+        ..
+    } = event
+        && let v1::SessionUpdate::AgentMessageChunk(chunk) = &mut notification.update
+        && let v1::ContentBlock::Text(block) = &mut chunk.content
+    {
+        return Some((
+            (&notification.session_id, &chunk.message_id),
+            &mut block.text,
+        ));
+    }
+    None
 }
