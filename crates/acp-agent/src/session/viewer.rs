@@ -43,7 +43,16 @@ pub(crate) struct Chunk<'a> {
 impl<'a> Chunk<'a> {
     /// The chunk that says all that `note` does, if there is one.
     pub(crate) fn of(note: &'a v1::SessionNotification) -> Option<Self> {
-        let (voice, chunk) = match &note.update {
+        let is_bare = note.meta.is_none() && note.unknown.is_empty();
+        Self::of_update(&note.session_id, &note.update).filter(|_| is_bare)
+    }
+
+    #[inline]
+    pub(crate) fn of_update(
+        session: &'a v1::SessionId,
+        update: &'a v1::SessionUpdate,
+    ) -> Option<Self> {
+        let (voice, chunk) = match update {
             v1::SessionUpdate::AgentMessageChunk(chunk) => (Voice::Message, chunk),
             v1::SessionUpdate::AgentThoughtChunk(chunk) => (Voice::Thought, chunk),
             _ => return None,
@@ -51,11 +60,10 @@ impl<'a> Chunk<'a> {
         let v1::ContentBlock::Text(text) = &chunk.content else {
             return None;
         };
-        let has_meta = note.meta.is_some() || chunk.meta.is_some() || text.meta.is_some();
-        let is_known =
-            note.unknown.is_empty() && chunk.unknown.is_empty() && text.unknown.is_empty();
+        let has_meta = chunk.meta.is_some() || text.meta.is_some();
+        let is_known = chunk.unknown.is_empty() && text.unknown.is_empty();
         (is_known && !has_meta && text.annotations.is_none()).then_some(Self {
-            session: &note.session_id,
+            session,
             voice,
             message_id: chunk.message_id.as_ref(),
             text: &text.text,

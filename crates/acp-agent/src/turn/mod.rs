@@ -28,7 +28,7 @@ pub use self::terminal::{TerminalHandle, TerminalOutcome};
 pub use self::tool::ToolHandle;
 use crate::elicitation::Scope;
 use crate::journal::Voice;
-use crate::session::{Answer, Asking, Keep, Question};
+use crate::session::{Answer, Asking, Chunk, Keep, Question};
 use crate::signal::Signal;
 use crate::unwind::Lock;
 use crate::{
@@ -116,7 +116,11 @@ impl Turn {
     /// After a cancel, only updates that settle things pass: those of tool calls, compactions,
     /// subagents and usage.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.send(update.into(), None).await
+        let update = update.into();
+        if let Some(chunk) = Chunk::of_update(self.session().id(), &update) {
+            return self.send_chunk(chunk).await;
+        }
+        self.send(update, None).await
     }
 
     /// Like [`update`](Self::update), with `_meta` on the notification itself.

@@ -30,6 +30,21 @@ impl Turn {
         Ok(())
     }
 
+    /// Sends an update that is nothing but text, under the id that its author gave it.
+    pub(super) async fn send_chunk(&self, chunk: Chunk<'_>) -> Result<()> {
+        let (session, link) = (self.session(), self.session().link());
+        let delay = match session.lock(|| self.check_running()) {
+            Ok(mut audience) => match audience.delay(link) {
+                None => return audience.send_chunk(link, chunk),
+                Some(delay) => Ok(delay),
+            },
+            Err(error) => Err(error),
+        };
+        self.wait(delay).await?;
+        let mut audience = session.lock(|| self.check_running())?;
+        audience.send_chunk(link, chunk)
+    }
+
     /// Sends the text, or gives what it has to wait for.
     fn try_send(&self, voice: Voice, text: &str) -> Result<Option<Delay>> {
         let session = self.session();
