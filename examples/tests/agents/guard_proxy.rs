@@ -4,8 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use acp_conformance::{AgentSuite, Outcome, Report};
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const PROXY: &str = env!("CARGO_BIN_EXE_guard-proxy");
 const AGENT: &str = env!("CARGO_BIN_EXE_stream-agent");
@@ -73,6 +72,9 @@ async fn the_verdict_is_the_same_for_a_slow_reader() {
 #[cfg(unix)]
 #[tokio::test]
 async fn what_matches_is_rejected_and_never_reaches_the_editor_and_all_is_logged() {
+    use serde_json::{Value, json};
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
     let log = tempfile::NamedTempFile::new().unwrap();
     let path = log.path().to_str().unwrap();
     let mut proxy = spawn(&[

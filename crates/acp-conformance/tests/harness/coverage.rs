@@ -35,6 +35,7 @@ fn the_table_holds_the_whole_catalogue() {
 
 /// A MUST needs a peer of the side that it binds. A SHOULD of version 1 needs one of either side.
 #[test]
+#[cfg_attr(not(unix), ignore = "some of the faulty clients need signals")]
 fn every_checked_rule_has_a_mutation() {
     let mut missing = Vec::new();
     for version in [1, 2] {

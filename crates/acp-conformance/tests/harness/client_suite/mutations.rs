@@ -315,7 +315,7 @@ fn each_fault_breaks_no_other_rule() {
 }
 
 #[test]
-#[cfg(unix)]
+#[cfg_attr(not(unix), ignore = "some of the faulty clients need signals")]
 fn each_checked_must_has_a_faulty_client() {
     let mutated = mutated();
     let musts = Rule::all()

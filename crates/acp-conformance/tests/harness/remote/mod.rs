@@ -3,14 +3,13 @@
 mod faulty;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::process::{Output, Stdio};
 
 use acp_conformance::Rule;
 use acp_remote::{Remote, Token};
 use futures_util::{StreamExt, stream};
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
 
 use self::faulty::TOKEN;
@@ -188,7 +187,11 @@ async fn a_mock_without_a_token_makes_one() {
 #[cfg(unix)]
 #[tokio::test]
 async fn the_mock_removes_its_temporary_folder_on_sigterm() {
+    use std::path::Path;
+
     use rustix::process::{Pid, Signal, kill_process};
+    use serde_json::json;
+    use tokio::io::AsyncWriteExt;
 
     for flags in [&[][..], &["--listen", "127.0.0.1:0"]] {
         let temporary = tempfile::tempdir().unwrap();
