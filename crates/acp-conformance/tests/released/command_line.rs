@@ -12,8 +12,7 @@ const JUDGING: &str = "--only cancel.* --strict --baseline f --write-baseline f 
 const AGENT: &str = "--env A=b --auth-method m --logout --fixtures . --plain-prompt p \
     --busy-prompt p --tool-prompt p --elicit-prompt p --subagent-prompt p --feature-prompt p \
     --feature-prompt q --max-prompts 3 --timeout 1 --turn-timeout 2 --quiet-period 0.5";
-const CLIENT: &str = "--env A=b --start-in . --cancel-signal INT --fixtures . --timeout 1 \
-    --startup-timeout 2";
+const CLIENT: &str = "--env A=b --start-in . --fixtures . --timeout 1 --startup-timeout 2";
 
 pub(crate) fn run(folder: &Path, args: &[&str]) -> Output {
     let mut command = Command::new(PROGRAM);
@@ -47,8 +46,6 @@ fn every_flag_is_still_understood() {
         &format!("client {JUDGING} {CLIENT}"),
         &format!("check {JUDGING} --complete"),
         "demo --verbose",
-        "client --cancel-signal TERM",
-        "client --cancel-signal HUP",
         "record --out f --blank",
         "record --keep-secrets",
         "replay --strict --departures f --cancel-timeout 1",
@@ -58,6 +55,10 @@ fn every_flag_is_still_understood() {
         "--version",
     ] {
         assert!(is_understood(line), "{line}");
+    }
+    for signal in ["INT", "TERM", "HUP"] {
+        let line = format!("client --cancel-signal {signal}");
+        assert_eq!(is_understood(&line), cfg!(unix), "{line}");
     }
     assert!(!is_understood("demo --never-a-flag"));
     assert!(!is_understood("demo --strict value"));

@@ -12,7 +12,9 @@ use crate::agent;
 use crate::network::{Fault, Network, Plan};
 use crate::rig::{Profile, brisk, soon, token, watched};
 
-const SEEDS: u64 = 1000;
+/// Under Wine each socket call goes through one server process, so a crowd would count as silence.
+const SEEDS: u64 = if cfg!(windows) { 50 } else { 1000 };
+const AT_ONCE: usize = if cfg!(windows) { 2 } else { 24 };
 
 /// The lines that one end has read, and those that it has written.
 type Lines = Arc<Mutex<[Vec<Vec<u8>>; 2]>>;
@@ -109,7 +111,7 @@ async fn every_seed(profile: Profile) {
         assert!(struck > 0, "ACP_SEED={seed} met no fault");
         struck
     });
-    let struck: Vec<_> = runs.buffer_unordered(24).collect().await;
+    let struck: Vec<_> = runs.buffer_unordered(AT_ONCE).collect().await;
     println!(
         "{profile:?}: {} faults in {} runs",
         struck.iter().sum::<usize>(),
