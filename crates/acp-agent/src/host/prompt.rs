@@ -134,7 +134,7 @@ impl Sessions {
         };
         let (sessions, ticket) = (
             self.clone(),
-            self.table.enqueue(turn.id(), Purpose::Change, None)?,
+            self.table.enqueue(turn.id(), Purpose::SetUp, None)?,
         );
         // A task, since giving up halfway would close the session for every viewer.
         let set_up = tokio::spawn(

@@ -159,7 +159,7 @@ impl Table {
             return Err(Error::invalid_params(message));
         }
         let slot = inner.slots.get(id);
-        if let Purpose::Turn(_) | Purpose::Change = purpose {
+        if let Purpose::Turn(_) | Purpose::Change | Purpose::SetUp = purpose {
             let is_stranger = |it: &Slot| self.is_shared && link.is_some_and(|link| !it.has(link));
             if slot.is_none_or(is_stranger) {
                 return Err(Error::unknown_session(id));

@@ -19,6 +19,9 @@ pub(crate) enum Purpose {
     Turn(usize),
     /// Sets a mode or an option. It waits for all but turns.
     Change,
+    /// Sets a shared session up again for the first turn. It waits for all but turns. No other turn
+    /// starts meanwhile, not even one ahead of it, since the first may be cancelled and leave.
+    SetUp,
     /// Loads or resumes without ending any turn. It waits for all but turns.
     Attach,
     /// Loads or resumes, which cancels every turn. It waits for all that is ahead.
@@ -59,13 +62,14 @@ pub(super) fn promote(queue: &VecDeque<Arc<Place>>) {
     // What lies ahead of each place: anything, anything but turns, and which links.
     let (mut any, mut other) = (false, false);
     let (mut links, mut prompters, mut leavers) = (Vec::new(), Vec::new(), Vec::new());
+    let is_set_up = queue.iter().all(|place| place.purpose != Purpose::SetUp);
     for (at, place) in queue.iter().enumerate() {
         let is_behind_leave = leavers.contains(&place.link);
         let is_ready = match place.purpose {
             // A cancelled prompt has nothing to run, so it waits only for the answers before its own.
             Purpose::Turn(_) if place.stop.is_tripped() => !prompters.contains(&place.link),
-            Purpose::Turn(_) => !any && !is_behind_leave,
-            Purpose::Change | Purpose::Attach => !other && !is_behind_leave,
+            Purpose::Turn(_) => !any && !is_behind_leave && is_set_up,
+            Purpose::Change | Purpose::SetUp | Purpose::Attach => !other && !is_behind_leave,
             Purpose::Open | Purpose::End => !any && leavers.is_empty(),
             Purpose::Leave => !links.contains(&place.link),
             Purpose::Release => at == 0,
@@ -91,5 +95,28 @@ pub(super) fn promote(queue: &VecDeque<Arc<Place>>) {
             }
             _ => (any, other) = (true, true),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_waits_for_the_set_up_that_a_cancelled_prompt_has_left_behind_it() {
+        let mut queue = VecDeque::from([Purpose::Turn(0), Purpose::SetUp].map(|purpose| {
+            Arc::new(Place {
+                purpose,
+                link: None,
+                go: Signal::default(),
+                stop: Arc::default(),
+                never_started: AtomicBool::new(false),
+            })
+        }));
+        promote(&queue);
+        assert!(!queue[0].go.is_tripped() && queue[1].go.is_tripped());
+        queue.pop_back();
+        promote(&queue);
+        assert!(queue[0].go.is_tripped());
     }
 }
