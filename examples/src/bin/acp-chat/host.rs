@@ -74,13 +74,15 @@ impl Host {
     /// Draws as one the chunks of text that are waiting behind `first`.
     fn apply_burst(self: &Arc<Self>, mut first: Event) {
         let state = &mut self.state();
-        let other = loop {
-            let mut next = state.events.try_next();
-            match (text_of(&mut first), next.as_mut().and_then(text_of)) {
-                (Some((message, text)), Some((same, more))) if message == same => *text += more,
-                _ => break next,
+        let other = text_of(&mut first).and_then(|(message, text)| {
+            loop {
+                let mut next = state.events.try_next()?;
+                match text_of(&mut next) {
+                    Some((same, more)) if same == message => *text += more,
+                    _ => break Some(next),
+                }
             }
-        };
+        });
         self.apply(state, first);
         other.into_iter().for_each(|next| self.apply(state, next));
     }
@@ -173,6 +175,7 @@ impl Host {
 type Message<'a> = (&'a v1::SessionId, &'a Option<v1::MessageId>);
 
 /// The text of a live chunk of the agent's, with the session and the message that it belongs to.
+/// One with an escape is left alone, so that how a split sequence shows does not depend on timing.
 fn text_of(event: &mut Event) -> Option<(Message<'_>, &mut String)> {
     if let Event::Update {
         notification,
@@ -181,6 +184,7 @@ fn text_of(event: &mut Event) -> Option<(Message<'_>, &mut String)> {
     } = event
         && let v1::SessionUpdate::AgentMessageChunk(chunk) = &mut notification.update
         && let v1::ContentBlock::Text(block) = &mut chunk.content
+        && !block.text.contains('\x1b')
     {
         return Some((
             (&notification.session_id, &chunk.message_id),
