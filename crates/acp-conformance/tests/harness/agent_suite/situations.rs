@@ -26,7 +26,7 @@ pub(super) const MUTATIONS: &[Mutation] = &[
     ("fs.write-gated", |w| w.at(CAPABILITIES)["fs"]["readTextFile"] == true, |w| w.set("/params/clientCapabilities/fs/writeTextFile", true)),
     ("term.gated", |w| w.calls("initialize"), |w| w.set("/params/clientCapabilities/terminal", true)),
     ("elicit.gated", |w| w.at(CAPABILITIES)["elicitation"] == json!({}), |w| w.set("/params/clientCapabilities/elicitation", json!({"form": {}}))),
-    ("load.replay", |_| true, |w| rearrange(w, |replay| replay.reverse())),
+    ("load.replay", |_| true, |w| rearrange(w, reverse_unless_it_has_children)),
     ("load.replay", |_| true, |w| rearrange(w, keep_only_the_last_answer)),
     ("prompt.resource-link", |w| w.calls(PROMPT) && w.at("/params/prompt/0/type") == "resource_link", |w| w.refuse(-32602)),
     ("prompt.embedded", |w| w.calls(PROMPT) && w.mentions("blob") && w.mentions("\"text\""), |w| w.refuse(-32603)),
@@ -124,6 +124,14 @@ fn rearrange(w: &mut Wire, change: fn(&mut Vec<Value>)) {
 
 fn kind(message: &Value) -> &Value {
     &message["params"]["update"]["sessionUpdate"]
+}
+
+/// The order of children is another rule's.
+#[allow(clippy::ptr_arg)]
+fn reverse_unless_it_has_children(replay: &mut Vec<Value>) {
+    if replay.iter().all(|it| kind(it) != "subagent_update") {
+        replay.reverse();
+    }
 }
 
 fn keep_only_the_last_answer(replay: &mut Vec<Value>) {
