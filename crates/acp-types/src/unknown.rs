@@ -1,6 +1,7 @@
 //! What a newer or a private peer sends that this release has no name for.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
 use serde_json::{Map, Value};
 
@@ -24,16 +25,16 @@ use crate::wire::{Entry, Input, Mode, Object, Outcome, View, Wire};
 /// assert_eq!(serde_json::to_value(&response)?, sent);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 pub struct UnknownFields(
     // Never an empty map, so that the derived equality holds.
-    Option<Box<Map<String, Value>>>,
+    ManuallyDrop<Option<Box<Map<String, Value>>>>,
 );
 
 impl UnknownFields {
     /// No fields. This does not allocate.
     pub const fn new() -> Self {
-        Self(None)
+        Self(ManuallyDrop::new(None))
     }
 
     /// Whether there are no fields.
@@ -70,9 +71,41 @@ impl UnknownFields {
     }
 }
 
+// Every struct has this field, and it is nearly always empty. Left to the compiler, the code that
+// copies and frees a map would be repeated in the `clone` and the `drop` of each.
+impl Clone for UnknownFields {
+    #[inline]
+    fn clone(&self) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn copy(fields: &UnknownFields) -> UnknownFields {
+            UnknownFields(fields.0.clone())
+        }
+        if self.is_empty() {
+            Self::new()
+        } else {
+            copy(self)
+        }
+    }
+}
+
+impl Drop for UnknownFields {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn free(fields: &mut UnknownFields) {
+            *fields.0 = None;
+        }
+        if !self.is_empty() {
+            free(self);
+        }
+    }
+}
+
 from! {
-    |map: Map<String, Value>| -> UnknownFields { Self((!map.is_empty()).then(|| Box::new(map))) }
-    |fields: UnknownFields| -> Map<String, Value> { fields.0.map(|map| *map).unwrap_or_default() }
+    |map: Map<String, Value>| -> UnknownFields { Self(ManuallyDrop::new((!map.is_empty()).then(|| Box::new(map)))) }
+    |fields: UnknownFields| -> Map<String, Value> { { fields }.0.take().map(|map| *map).unwrap_or_default() }
 }
 
 impl fmt::Debug for UnknownFields {

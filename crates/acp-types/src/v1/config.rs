@@ -224,6 +224,7 @@ impl Wire for SessionConfigSelectOptions {
         Self::Ungrouped(Vec::new())
     }
 
+    #[inline]
     fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
         let items: Vec<Value> = input.parse()?;
         let grouped = items
@@ -294,6 +295,7 @@ impl Wire for SessionConfigOptionValue {
     }
 
     /// Any `type` but `boolean` goes with a value id, and stays behind as an unknown field.
+    #[inline]
     fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
         input.with_fields(|fields| {
             let value = fields

@@ -192,6 +192,7 @@ impl Wire for ElicitationScope {
         Self::Request(Wire::blank())
     }
 
+    #[inline]
     fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
         let Input::Shared(fields) = input else {
             let mut fields = input.parse()?;
@@ -275,6 +276,7 @@ impl Wire for ElicitationContentValue {
         Self::Boolean(false)
     }
 
+    #[inline]
     fn read(&mut self, input: Input<'_>, _: Mode) -> Outcome {
         *self = match input {
             Input::Text(text) => Self::String(text.into_owned()),

@@ -40,6 +40,7 @@ impl ElicitationSchema {
     /// Drops the fields that were not asked for. Where a client sent the text of an input as it
     /// was typed, reads it as what the field wants.
     #[doc(hidden)]
+    #[inline]
     pub fn tidy(&self, content: &mut ElicitationContent) {
         content.retain(|name, value| {
             let field = self.properties.get(name);
@@ -91,12 +92,12 @@ fn fits(field: &Field, value: &Value) -> bool {
 
 /// Through a set, since both lists are as long as the peer likes.
 fn offers_all(items: &MultiSelectItems, picks: &[String]) -> bool {
-    let offered: std::collections::BTreeSet<_> = match items {
-        MultiSelectItems::String(items) => items.values.iter().collect(),
-        MultiSelectItems::Titled(items) => items.options.iter().map(|o| &o.value).collect(),
+    let offered: std::collections::HashSet<_> = match items {
+        MultiSelectItems::String(items) => items.values.iter().map(String::as_str).collect(),
+        MultiSelectItems::Titled(items) => items.options.iter().map(|o| o.value.as_str()).collect(),
         MultiSelectItems::Unknown(_) => return true,
     };
-    picks.iter().all(|pick| offered.contains(pick))
+    picks.iter().all(|pick| offered.contains(pick.as_str()))
 }
 
 fn within<T: PartialOrd>(value: T, least: Option<T>, most: Option<T>) -> bool {

@@ -116,7 +116,9 @@ forgive! {
 
 /// `json!` would copy the value.
 fn under(key: &str, value: Value) -> Value {
-    Object::from_iter([(key.to_owned(), value)]).into()
+    let mut object = Object::new();
+    object.insert(key.to_owned(), value);
+    object.into()
 }
 
 fn text_under(key: &str, value: Value) -> Option<Value> {
@@ -158,15 +160,12 @@ fn map_as_pairs(map: Value) -> Option<Value> {
 }
 
 fn pairs_as_map(list: Value) -> Value {
-    let pair = |pair: &Value| {
-        Some((
-            pair["name"].as_str()?.to_owned(),
-            pair.get("value")?.clone(),
-        ))
+    let add = |mut map: Object, pair: &Value| {
+        map.insert(pair["name"].as_str()?.into(), pair.get("value")?.clone());
+        Some(map)
     };
-    let pairs = list
-        .as_array()
-        .and_then(|list| list.iter().map(pair).collect());
+    let pairs = list.as_array();
+    let pairs = pairs.and_then(|list| list.iter().try_fold(Object::new(), add));
     pairs.map_or(list, Value::Object)
 }
 

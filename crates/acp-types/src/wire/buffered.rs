@@ -47,6 +47,14 @@ impl HeldEntries {
         }
     }
 
+    /// Entries of which only `value` is left to read.
+    pub(super) fn at(key: &str, value: Value) -> Self {
+        Self {
+            rest: Map::new().into_iter(),
+            current: (key.to_owned(), value),
+        }
+    }
+
     pub(super) fn has_more(&self) -> bool {
         self.rest.len() > 0
     }

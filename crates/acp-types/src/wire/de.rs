@@ -11,6 +11,8 @@ use super::{Entries, Fault, Input, Items, Mode, Outcome, Slot, Take};
 /// As deep as serde_json parses text. Other sources, `Value` among them, set no limit.
 const MAX_DEPTH: u8 = 128;
 
+// With this, a crate reuses the copy that one of its dependencies has for the same deserializer.
+#[inline(never)]
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
     source: D,
     slot: &mut dyn Slot,

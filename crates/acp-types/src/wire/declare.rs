@@ -35,10 +35,12 @@ macro_rules! transparent {
     };
     ($name:ident, $read:path) => {
         impl $crate::wire::Wire for $name {
+            #[inline]
             fn blank() -> Self {
                 Self($crate::wire::Wire::blank())
             }
 
+            #[inline]
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,
@@ -174,10 +176,12 @@ macro_rules! string_enum {
         }
 
         impl $crate::wire::Wire for $name {
+            #[inline]
             fn blank() -> Self {
                 first!($(Self::$value),*)
             }
 
+            #[inline]
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,
@@ -225,12 +229,22 @@ macro_rules! tagged_union {
         )*}
     )*) => {$(
         $(#[doc = $doc])*
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Debug, PartialEq)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[doc = $variant_doc])* $variant($payload),)*
             /// A kind that this release does not know, with all its fields.
             Unknown($crate::UnknownVariant),
+        }
+
+        // A derived `clone` is inline, and so is compiled again wherever it is called.
+        impl Clone for $name {
+            fn clone(&self) -> Self {
+                match self {
+                    $(Self::$variant(payload) => Self::$variant(payload.clone()),)*
+                    Self::Unknown(unknown) => Self::Unknown(unknown.clone()),
+                }
+            }
         }
 
         impl $name {
@@ -249,10 +263,12 @@ macro_rules! tagged_union {
         impl $crate::wire::Wire for $name {
             const SLIPS: &[$crate::wire::Slip] = forgiven!($name);
 
+            #[inline]
             fn blank() -> Self {
                 Self::Unknown($crate::wire::Wire::blank())
             }
 
+            #[inline]
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,

@@ -97,6 +97,7 @@ macro_rules! object_traits {
         impl $crate::wire::Wire for $name {
             const SLIPS: &[$crate::wire::Slip] = forgiven!($name);
 
+            #[inline]
             fn blank() -> Self {
                 Self {
                     $($field: $crate::wire::Wire::blank(),)*
@@ -104,6 +105,7 @@ macro_rules! object_traits {
                 }
             }
 
+            #[inline]
             fn read(
                 &mut self,
                 input: $crate::wire::Input<'_>,

@@ -5,6 +5,9 @@
 //! an [`Input`] and any [`View`] into a format, and all that lies between is compiled once.
 //! Since a value of the wrong shape is then our finding and not the parser's, a lenient field
 //! recovers from it without buffering.
+//!
+//! Each type's `read` is inline, and so is compiled by the crate that reads that type. An agent only
+//! writes half of them, and a client the other half.
 
 #[macro_use]
 mod declare;

@@ -229,9 +229,7 @@ impl Reading<'_, '_> {
             .iter()
             .filter(|slip| slip.supplies() == Some(key));
         if let Some(value) = value.or_else(|| slips.find_map(|slip| self.find(slip))) {
-            let mut entry = HeldEntries::new(Map::from_iter([(key.to_owned(), value)]));
-            entry.key()?;
-            self.read_field(index, &mut entry)?;
+            self.read_field(index, &mut HeldEntries::at(key, value))?;
         }
         match required && !self.has(index) {
             true => Err(Fault::missing(key)),

@@ -1,6 +1,6 @@
 //! From a [`View`] to any serde serializer.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
@@ -46,6 +46,8 @@ pub(crate) enum Entry<'a, 'b> {
 const EXACT_FLOATS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 impl Serialize for View<'_> {
+    // With this, a crate reuses the copy that one of its dependencies has for the same serializer.
+    #[inline(never)]
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match *self {
             Self::Absent | Self::Null => out.serialize_unit(),
@@ -80,12 +82,8 @@ fn serialize_object<S: Serializer>(object: &dyn Object, out: S) -> Result<S::Ok,
     let mut has_unknown = false;
     serialize_known(object, &mut out, &mut has_unknown)?;
     if has_unknown {
-        let (mut taken, mut unknown) = (BTreeSet::new(), Vec::new());
-        sort_keys(object, &mut taken, &mut unknown);
-        for (key, value) in unknown.into_iter().flatten() {
-            if taken.insert(key) {
-                out.serialize_entry(key, value)?;
-            }
+        for (key, value) in undeclared(object) {
+            out.serialize_entry(key, value)?;
         }
     }
     out.end()
@@ -125,10 +123,19 @@ fn serialize_known<M: SerializeMap>(
     result
 }
 
+/// An object's unknown fields, but for those whose key is taken.
+fn undeclared(object: &dyn Object) -> Vec<(&str, &Value)> {
+    let (mut taken, mut unknown) = (HashSet::new(), Vec::new());
+    sort_keys(object, &mut taken, &mut unknown);
+    let fields = unknown.into_iter().flatten();
+    let fields = fields.map(|(key, value)| (key.as_str(), value));
+    fields.filter(|(key, _)| taken.insert(key)).collect()
+}
+
 /// Parts an object into the keys that it declares and its unknown fields.
 fn sort_keys<'a>(
     object: &'a dyn Object,
-    declared: &mut BTreeSet<&'a str>,
+    declared: &mut HashSet<&'a str>,
     unknown: &mut Vec<&'a Map<String, Value>>,
 ) {
     object.entries(&mut |entry| match entry {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Map, Number, Value};
 
 use super::buffered::{collect, collect_object};
-use super::{Entry, Fault, Input, List, Mode, Object, Outcome, View, Wire, slip};
+use super::{Entry, Fault, Input, List, Mode, Object, Outcome, Slip, Take, View, Wire, slip};
 
 /// Implements [`Wire`] from a function that reads the whole value and one that shows it.
 macro_rules! leaf {
@@ -145,22 +145,27 @@ impl<T: Wire> Wire for Vec<T> {
     }
 
     fn read(&mut self, input: Input<'_>, mode: Mode) -> Outcome {
-        let Input::List(items) = input else {
-            return slip::as_list(input, T::SLIPS, &mut |list| self.read(list, Mode::Strict));
-        };
-        let lenient = mode == Mode::Lenient;
         let push = &mut |input: Input<'_>| input.parse().map(|item| self.push(item));
-        loop {
-            match items.next(lenient, push) {
-                Ok(true) => {}
-                Err(Fault::Mismatch(_)) if lenient => {}
-                end => return end.map(drop),
-            }
-        }
+        read_list(input, mode, T::SLIPS, push)
     }
 
     fn view(&self) -> View<'_> {
         View::List(self)
+    }
+}
+
+fn read_list(input: Input<'_>, mode: Mode, slips: &[Slip], push: Take<'_>) -> Outcome {
+    let Input::List(items) = input else {
+        let strictly = &mut |list: Input<'_>| read_list(list, Mode::Strict, slips, push);
+        return slip::as_list(input, slips, strictly);
+    };
+    let lenient = mode == Mode::Lenient;
+    loop {
+        match items.next(lenient, push) {
+            Ok(true) => {}
+            Err(Fault::Mismatch(_)) if lenient => {}
+            end => return end.map(drop),
+        }
     }
 }
 
