@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::panic::start_task;
 use crate::peer::PeerState;
 use crate::reader::Reader;
 use crate::{Error, Handler, Transport};
@@ -50,8 +51,8 @@ pub(crate) fn spawn(state: Arc<PeerState>, transport: Transport, handler: Box<dy
         let state = state.clone();
         async move { state.outbox.write_to(output, tap).await }
     });
-    tokio::spawn(state.lane.clone().run());
-    tokio::spawn(Connection { state, writer }.run(reader));
+    start_task(Box::pin(state.lane.clone().run()));
+    start_task(Box::pin(Connection { state, writer }.run(reader)));
 }
 
 struct Connection {

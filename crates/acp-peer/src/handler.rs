@@ -6,7 +6,7 @@ use acp_types::RpcError;
 use serde::de::DeserializeOwned;
 
 use crate::panic::BoxFuture;
-use crate::wire::{Envelope, decode};
+use crate::wire::{self, Envelope, Target};
 use crate::{Reply, error};
 
 /// Receives the other end's requests and notifications.
@@ -45,8 +45,9 @@ pub trait Handler: Send + 'static {
         false
     }
 
-    /// Takes a notification that it knows by its bytes, before the line is parsed. This is for
-    /// `acp-client`, and no part of the API.
+    /// Takes a notification that it knows by its bytes, before the line is parsed. It counts for its
+    /// length, so it must be like one whose weight was no more. This is for `acp-client`, and no part
+    /// of the API.
     #[doc(hidden)]
     fn recognize(&mut self, line: &[u8]) -> Option<Work> {
         let _ = line;
@@ -123,17 +124,19 @@ impl IncomingNotification<'_> {
     /// Decodes the params, reading absent ones and `null` as `{}`. The error is a -32602 that
     /// names the field's path and repeats no value, since values can be secrets.
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
+        wire::decode_by(|target| self.fill(target))
+    }
+
+    fn fill(&self, target: &mut dyn Target) -> Result<(), RpcError> {
         let json = match self.params {
             Params::Found(json) => json,
-            Params::Presumed(json) => match serde_json::from_str(json) {
-                Ok(params) => return Ok(params),
-                Err(_) => match Envelope::parse(self.line) {
-                    Some(Envelope::Request { params, .. }) => params,
-                    _ => return Err(error::not_json()),
-                },
+            Params::Presumed(json) if target.parse(json).is_ok() => return Ok(()),
+            Params::Presumed(_) => match Envelope::parse(self.line) {
+                Some(Envelope::Request { params, .. }) => params,
+                _ => return Err(error::not_json()),
             },
         };
-        decode(json).map_err(error::invalid_params)
+        wire::fill(target, json).map_err(error::invalid_params)
     }
 
     /// The length of the message in bytes.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use crate::Error;
-use crate::panic::{BoxFuture, contain_future, lock};
+use crate::panic::{BoxFuture, contain_future, lock, start_task};
 
 /// What a queued future costs beyond its message, so that tiny messages count too.
 const ITEM_OVERHEAD: usize = 256;
@@ -97,7 +97,7 @@ impl Lane {
         match item {
             Item::Request(request) if state.awaiting > 0 => {
                 drop(state);
-                tokio::spawn(request);
+                start_task(request);
                 bytes
             }
             Item::Fence(fence) if bytes == 0 => {
@@ -199,7 +199,7 @@ async fn start(request: BoxFuture) {
         .await
         .is_pending()
     {
-        tokio::spawn(request);
+        start_task(Box::pin(request));
     }
 }
 
@@ -220,7 +220,7 @@ impl Awaiting {
         lane.drained.notify_one();
         for item in requests.into_iter().flatten() {
             if let Item::Request(request) = item {
-                tokio::spawn(request);
+                start_task(request);
             }
         }
         Some(Self { lane })

@@ -2,7 +2,8 @@
 //!
 //! Agents and clients use the same [`JsonRpcPeer`]. It knows requests, responses and
 //! notifications, and nothing of sessions. Most programs want `acp-agent` or `acp-client`,
-//! which are built on it; use this crate directly for a tool, and its [`relay`] for a proxy.
+//! which are built on it; use this crate directly for a tool. For a proxy, the feature `relay` adds
+//! the module of that name.
 //!
 //! ```
 //! use acp_peer::{Config, Handler, IncomingRequest, JsonRpcPeer, Reply, Transport};
@@ -78,6 +79,7 @@ mod outgoing;
 mod panic;
 mod peer;
 mod reader;
+#[cfg(feature = "relay")]
 pub mod relay;
 mod reply;
 mod template;

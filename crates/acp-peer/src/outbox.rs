@@ -110,6 +110,7 @@ impl Outbox {
     }
 
     /// Queues bytes as they are, for a relay. It bounds them by waiting for room before it reads.
+    #[cfg(feature = "relay")]
     pub(crate) fn forward(&self, bytes: &[u8]) {
         let mut state = lock(&self.state);
         if !state.sealed {
@@ -230,6 +231,7 @@ impl Outbox {
     }
 
     /// Seals the queue and forgets what is in it, once the writer has gone.
+    #[cfg(feature = "relay")]
     pub(crate) fn abandon(&self) {
         *lock(&self.state) = State {
             sealed: true,

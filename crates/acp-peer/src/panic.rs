@@ -8,6 +8,11 @@ use std::task::Poll;
 
 pub(crate) type BoxFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
 
+/// tokio compiles its task code again for each type of future, so they are all given one.
+pub(crate) fn start_task(future: BoxFuture) {
+    tokio::spawn(future);
+}
+
 /// No user code unwinds through a half-made change, so a poisoned lock guards sound data.
 pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -25,8 +25,6 @@ pub(super) struct Dispatcher {
     state: Arc<PeerState>,
     handler: Box<dyn Handler>,
     pub(super) throttle: Throttle,
-    /// Whether a line has yet weighed more than its length.
-    had_heavy_line: bool,
 }
 
 impl Dispatcher {
@@ -35,7 +33,6 @@ impl Dispatcher {
             throttle: Throttle::new(state.clone()),
             state,
             handler,
-            had_heavy_line: false,
         }
     }
 
@@ -50,12 +47,7 @@ impl Dispatcher {
             return;
         }
         if let Some(Some(Work(work))) = contain(|| self.handler.recognize(line)) {
-            // A handler recognizes only what is like an earlier line.
-            let weight = match self.had_heavy_line {
-                true => Cost::of(line).weight(),
-                false => line.len(),
-            };
-            return work.map_or((), |work| self.enqueue(Item::Work(work), weight));
+            return work.map_or((), |work| self.enqueue(Item::Work(work), line.len()));
         }
         let Some(weight) = self.weigh(line) else {
             return;
@@ -87,7 +79,6 @@ impl Dispatcher {
             self.unreadable(b"", &Outline::of(line), &error::too_costly(limit), failure);
             return None;
         }
-        self.had_heavy_line |= cost.weight() > line.len();
         Some(cost.weight())
     }
 

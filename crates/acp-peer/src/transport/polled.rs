@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -24,7 +24,7 @@ pub(super) fn suits(stream: &File, others: [&File; 2]) -> io::Result<bool> {
         shared |= (own.dev(), own.ino()) == (other.dev(), other.ino());
     }
     let pollable = own.file_type().is_fifo() || own.file_type().is_socket();
-    Ok(pollable && (!shared || fcntl_getfl(stream)?.contains(OFlags::NONBLOCK)))
+    Ok(pollable && (!shared || SockRef::from(stream).nonblocking()?))
 }
 
 pub(super) fn input(file: File) -> io::Result<Input> {
@@ -75,27 +75,28 @@ fn socket(file: File) -> io::Result<UnixStream> {
 }
 
 /// Non-blocking mode outlives the process, in a pipe that a shell may hand to the next command.
-/// So it is put back on drop.
+/// So it is put back on drop. socket2 does that with `fcntl`, which suits a pipe too, and tokio has
+/// built it already.
 struct NonBlocking {
     file: File,
-    before: OFlags,
+    before: bool,
 }
 
 impl NonBlocking {
     fn set(file: &File) -> io::Result<Self> {
-        let before = fcntl_getfl(file)?;
+        let before = SockRef::from(file).nonblocking()?;
         let guard = Self {
             file: file.try_clone()?,
             before,
         };
-        fcntl_setfl(file, before | OFlags::NONBLOCK)?;
+        SockRef::from(file).set_nonblocking(true)?;
         Ok(guard)
     }
 }
 
 impl Drop for NonBlocking {
     fn drop(&mut self) {
-        let _ = fcntl_setfl(&self.file, self.before);
+        let _ = SockRef::from(&self.file).set_nonblocking(self.before);
     }
 }
 

@@ -1,16 +1,45 @@
 //! Decodes a payload into its type, and explains a failure without repeating any value.
 
 use serde::de::DeserializeOwned;
+use serde_path_to_error::Track;
 
 const MAX_PATH_CHARS: usize = 200;
 
-/// Only a payload that fails is looked at again, so the tolerance costs a good one nothing.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, String> {
-    if let Ok(value) = serde_json::from_str(json) {
-        return Ok(value);
+    decode_by(|target| fill(target, json))
+}
+
+/// Lets `fill` decode into a `T` that it cannot name, so that `fill` is compiled once.
+pub(crate) fn decode_by<T: DeserializeOwned, E>(
+    fill: impl FnOnce(&mut dyn Target) -> Result<(), E>,
+) -> Result<T, E> {
+    let mut target = None;
+    fill(&mut target)?;
+    Ok(target.expect("a fill that succeeds has parsed a value"))
+}
+
+/// The place for a decoded value.
+pub(crate) trait Target {
+    fn parse(&mut self, json: &str) -> serde_json::Result<()>;
+    /// The path at which parsing fails.
+    fn trace(&self, json: &str, track: &mut Track);
+}
+
+impl<T: DeserializeOwned> Target for Option<T> {
+    fn parse(&mut self, json: &str) -> serde_json::Result<()> {
+        serde_json::from_str(json).map(|value| *self = Some(value))
     }
-    if let ("{}", Ok(unit)) = (json, serde_json::from_str("null")) {
-        return Ok(unit);
+
+    fn trace(&self, json: &str, track: &mut Track) {
+        let mut parser = serde_json::Deserializer::from_str(json);
+        let _ = T::deserialize(serde_path_to_error::Deserializer::new(&mut parser, track));
+    }
+}
+
+/// Only a payload that fails is looked at again, so the tolerance costs a good one nothing.
+pub(crate) fn fill(target: &mut dyn Target, json: &str) -> Result<(), String> {
+    if target.parse(json).is_ok() || (json == "{}" && target.parse("null").is_ok()) {
+        return Ok(());
     }
     let json = if json == "null" {
         "{}".to_owned()
@@ -19,19 +48,15 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     };
     // JSON-RPC also has params by position, and some libraries know no other kind.
     if json.starts_with("[{")
-        && let Ok([value]) = serde_json::from_str::<[T; 1]>(&json)
+        && let Some(only) = json[1..].strip_suffix(']')
+        && target.parse(only).is_ok()
     {
-        return Ok(value);
+        return Ok(());
     }
-    serde_json::from_str(&json).map_err(|error| {
-        let mut parser = serde_json::Deserializer::from_str(&json);
-        let traced = serde_path_to_error::deserialize::<_, T>(&mut parser).err();
-        explain(
-            &traced
-                .map(|traced| traced.path().to_string())
-                .unwrap_or_default(),
-            &error,
-        )
+    target.parse(&json).map_err(|error| {
+        let mut track = Track::new();
+        target.trace(&json, &mut track);
+        explain(&track.path().to_string(), &error)
     })
 }
 

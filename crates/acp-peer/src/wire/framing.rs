@@ -16,7 +16,11 @@ pub(crate) fn release_spare(buffer: &mut Vec<u8>) {
 
 pub(crate) enum Frame<'a> {
     /// A line without its LF or CRLF, and with it.
-    Line { line: &'a [u8], whole: &'a [u8] },
+    Line {
+        line: &'a [u8],
+        #[cfg_attr(not(feature = "relay"), expect(dead_code))]
+        whole: &'a [u8],
+    },
     /// The start of a line that has just passed the limit, and may never end.
     Overflowing(Outline),
     /// What is left of a line that was over the limit.
@@ -95,6 +99,7 @@ impl Framer {
     }
 
     /// Everything that has been read, whether or not it is whole lines.
+    #[cfg(feature = "relay")]
     pub(crate) fn take_all(&mut self) -> &[u8] {
         let start = std::mem::replace(&mut self.start, self.buffer.len());
         self.searched = self.start;

@@ -6,6 +6,7 @@ mod calls;
 mod closing;
 mod mess;
 mod order;
+#[cfg(feature = "relay")]
 mod relay;
 mod rig;
 mod transports;
