@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use acp_peer::{Call, JsonRpcPeer};
+use acp_peer::JsonRpcPeer;
 use acp_types::{Notification, Request, RpcError, sharing, v1};
 use tokio::runtime::Handle;
 
@@ -13,7 +13,7 @@ use crate::journal::Pending;
 use crate::method::is_stable;
 use crate::session::{LinkId, Recipient};
 use crate::table::{State, Table};
-use crate::{Error, ErrorKind, OptionChange, Result};
+use crate::{Error, ErrorKind, OptionChange, Result, SessionHandle};
 
 /// The client, as it introduced itself, and the way to its extension methods. Cheap to clone.
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub(crate) struct Connection {
 /// The agent's own code that a handle may have to run.
 pub(crate) trait Hooks: Send + Sync {
     fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()>;
+    /// The session's list of options has changed.
+    fn listed(&self, session: &SessionHandle);
     fn failed(&self, error: &Error);
 }
 
@@ -148,24 +150,6 @@ impl ClientConnection {
 
     pub(crate) fn is_v2(&self) -> bool {
         self.0.is_v2
-    }
-
-    /// Queues an elicitation. Version 2 has no `pattern`.
-    pub(crate) fn elicit(
-        &self,
-        request: &v1::CreateElicitationRequest,
-    ) -> Result<Call<v1::CreateElicitationResponse>> {
-        let mut request = std::borrow::Cow::Borrowed(request);
-        if self.is_v2()
-            && let v1::ElicitationMode::Form(form) = &mut request.to_mut().mode
-        {
-            for field in form.requested_schema.properties.values_mut() {
-                if let v1::ElicitationPropertySchema::String(field) = field {
-                    field.pattern = None;
-                }
-            }
-        }
-        Ok(self.peer().prepare(&*request).send()?)
     }
 
     #[inline]

@@ -85,6 +85,7 @@ impl Elicitation {
     }
 
     /// Fails if `client` cannot show the question.
+    #[inline]
     pub(crate) fn into_request(
         self,
         client: &ClientConnection,
@@ -118,6 +119,7 @@ pub struct Accepted {
 }
 
 impl Accepted {
+    #[inline]
     pub(crate) fn judge(
         client: ClientConnection,
         asked: &v1::ElicitationMode,
@@ -188,6 +190,7 @@ impl Accepted {
 
 /// Checks a submitted form against its schema, since a client may not have, and drops the fields
 /// that were not asked for.
+#[inline]
 fn check_form(schema: &v1::ElicitationSchema, content: &mut ElicitationContent) -> Result<()> {
     schema.tidy(content);
     let Some(misfit) = schema.misfit(Some(content)) else {
@@ -198,6 +201,17 @@ fn check_form(schema: &v1::ElicitationSchema, content: &mut ElicitationContent) 
         misfit.name()
     );
     Err(Error::new(ErrorKind::Decode, message))
+}
+
+/// Fits a form to version 2, which has no `pattern`.
+pub(crate) fn drop_patterns(request: &mut v1::CreateElicitationRequest) {
+    if let v1::ElicitationMode::Form(form) = &mut request.mode {
+        for field in form.requested_schema.properties.values_mut() {
+            if let v1::ElicitationPropertySchema::String(field) = field {
+                field.pattern = None;
+            }
+        }
+    }
 }
 
 impl std::fmt::Debug for Accepted {

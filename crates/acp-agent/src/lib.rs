@@ -42,6 +42,9 @@
 //! sessions outlive the process, and `Server::share_sessions` lets several clients have one open.
 //! With the feature `unstable-v2`, `Server::unstable_v2` also serves version 2 of the protocol.
 
+// Without `store`, what only stored and shared sessions call is left uncalled, and so not compiled.
+#![cfg_attr(not(feature = "store"), allow(dead_code))]
+
 mod agent;
 mod client;
 mod context;
@@ -55,6 +58,7 @@ mod journal;
 mod limits;
 mod link;
 mod method;
+mod note;
 mod routes;
 mod server;
 mod session;
@@ -64,6 +68,7 @@ mod size;
 #[cfg(feature = "store")]
 pub mod store;
 mod table;
+mod task;
 mod turn;
 mod unwind;
 

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::client::Hooks;
 use crate::journal::{Archive, Pending};
 use crate::table::State;
-use crate::{Agent, Context, Error, Handshake, OptionChange, Result, Setup, Turn};
+use crate::{Agent, Context, Error, Handshake, OptionChange, Result, SessionHandle, Setup, Turn};
 
 /// A handler that takes a context `C` and a request `R`.
 pub(crate) type Route<C, R, T> = Arc<dyn Fn(C, R) -> Pending<'static, T> + Send + Sync>;
@@ -40,13 +40,14 @@ pub(crate) struct Routes {
 #[derive(Clone, Default)]
 pub(crate) struct Optional {
     pub(crate) store: Option<Arc<dyn Archive>>,
+    /// Restores stored values of options.
+    pub(crate) on_listed: Option<fn(&SessionHandle)>,
     pub(crate) fork: bool,
     /// The capabilities of drafts, each under its path below `agentCapabilities`.
     pub(crate) drafts: Vec<(String, serde_json::Value)>,
-    #[cfg(feature = "unstable-v2")]
-    pub(crate) v2: bool,
-    pub(crate) load: Option<Route<Setup, v1::LoadSessionRequest, State>>,
-    pub(crate) resume: Option<Route<Setup, v1::ResumeSessionRequest, State>>,
+    /// This and `resume` take the `session/new` that their request amounts to.
+    pub(crate) load: Option<Route<Setup, v1::NewSessionRequest, State>>,
+    pub(crate) resume: Option<Route<Setup, v1::NewSessionRequest, State>>,
     pub(crate) close: Option<Route<State, v1::CloseSessionRequest, v1::CloseSessionResponse>>,
     pub(crate) list: Option<Route<Context, v1::ListSessionsRequest, v1::ListSessionsResponse>>,
     pub(crate) delete: Option<Route<Context, v1::DeleteSessionRequest, v1::DeleteSessionResponse>>,
@@ -56,6 +57,12 @@ pub(crate) struct Optional {
     pub(crate) notifications: HashMap<&'static str, Guarded<NotificationRoute>>,
     pub(crate) on_initialize: Option<InitializeHook>,
     pub(crate) on_error: Option<ErrorHook>,
+}
+
+impl Optional {
+    pub(crate) fn can_list(&self) -> bool {
+        self.store.is_some() || self.list.is_some()
+    }
 }
 
 #[derive(Clone)]
@@ -117,6 +124,10 @@ impl<A: Agent> AnyAgent for A {
 impl Hooks for Routes {
     fn change<'a>(&'a self, state: &'a State, change: &'a mut OptionChange) -> Pending<'a, ()> {
         self.agent.change(state, change)
+    }
+
+    fn listed(&self, session: &SessionHandle) {
+        self.optional.on_listed.inspect(|hook| hook(session));
     }
 
     fn failed(&self, error: &Error) {

@@ -2,10 +2,17 @@
 
 use acp_types::v1::{self, SessionConfigOption, SessionConfigOptionValue};
 
-use super::SessionHandle;
+use super::{Admit, SessionHandle};
 use crate::session::Audience;
 use crate::session::options::{Options, OptionsChanged, Setter, Stage, is_visible};
 use crate::{Error, Result};
+
+/// A change that the agent makes.
+pub(super) enum Edit {
+    Pick(Choice),
+    Modes(v1::SessionModeState),
+    Options(Vec<SessionConfigOption>),
+}
 
 /// One pick, by one of the protocol's two routes.
 pub(crate) enum Choice {
@@ -28,7 +35,7 @@ impl Choice {
         listed.then_some((id, value))
     }
 
-    pub(super) fn make(self, options: &mut Options) -> Result<()> {
+    fn make(self, options: &mut Options) -> Result<()> {
         let unlisted = || Error::misuse("The session does not list that mode, option or value");
         self.apply(options).map(drop).ok_or_else(unlisted)
     }
@@ -64,7 +71,7 @@ fn as_meant(
 impl SessionHandle {
     /// Replaces the session's modes. They are also offered as an option of category `mode`.
     pub async fn set_modes(&self, modes: v1::SessionModeState) -> Result<()> {
-        self.edit_between_turns(|it| it.replace_modes(modes)).await
+        self.edit_between_turns(Edit::Modes(modes)).await
     }
 
     /// Replaces the session's options. A select of category `mode` is also offered as the
@@ -80,13 +87,13 @@ impl SessionHandle {
         options: impl IntoIterator<Item = SessionConfigOption>,
     ) -> Result<()> {
         let list = Vec::from_iter(options);
-        self.edit_between_turns(|it| it.replace(list)).await
+        self.edit_between_turns(Edit::Options(list)).await
     }
 
     /// Switches to a listed mode. Only the user may pick one with less oversight, so ask first.
     pub async fn set_mode(&self, mode: impl Into<v1::SessionModeId>) -> Result<()> {
         let choice = Choice::Mode(mode.into());
-        self.edit_between_turns(|it| choice.make(it)).await
+        self.edit_between_turns(Edit::Pick(choice)).await
     }
 
     /// Gives an option one of its listed values.
@@ -96,7 +103,7 @@ impl SessionHandle {
         value: impl Into<SessionConfigOptionValue>,
     ) -> Result<()> {
         let choice = Choice::Option(id.into(), value.into());
-        self.edit_between_turns(|it| choice.make(it)).await
+        self.edit_between_turns(Edit::Pick(choice)).await
     }
 
     /// The current mode, if the session has modes.
@@ -123,27 +130,28 @@ impl SessionHandle {
         self.session.options.lock().get(id)?.current_value()
     }
 
-    async fn edit_between_turns(
-        &self,
-        edit: impl FnOnce(&mut Options) -> Result<()>,
-    ) -> Result<()> {
+    async fn edit_between_turns(&self, edit: Edit) -> Result<()> {
         self.room().await?;
-        self.edit_options(None, || Ok(()), edit)
+        self.edit_options(None, &|| Ok(()), edit)
     }
 
     pub(super) fn edit_options(
         &self,
         meta: Option<v1::Meta>,
-        admit: impl FnOnce() -> Result<()>,
-        edit: impl FnOnce(&mut Options) -> Result<()>,
+        admit: Admit<'_>,
+        edit: Edit,
     ) -> Result<()> {
         let mut options = self.session.options.lock();
         let mut next = options.clone();
-        edit(&mut next)?;
+        match edit {
+            Edit::Pick(choice) => choice.make(&mut next),
+            Edit::Modes(modes) => next.replace_modes(modes),
+            Edit::Options(list) => next.replace(list),
+        }?;
         let mut audience = self.lock(admit)?;
         let published = self.publish(&mut audience, &mut options, next, None, meta);
         drop((audience, options));
-        self.restore_newly_listed();
+        self.client.hooks().listed(self);
         published
     }
 

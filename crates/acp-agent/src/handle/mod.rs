@@ -3,6 +3,7 @@
 mod change;
 mod own_turn;
 pub(crate) mod paths;
+#[cfg(feature = "store")]
 mod restore;
 mod subagent;
 pub(crate) mod support;
@@ -13,12 +14,17 @@ use std::sync::{Arc, MutexGuard};
 
 use acp_types::v1::{self, SessionUpdate};
 
+use self::change::Edit;
 pub use self::change::OptionChange;
 pub(crate) use self::change::{Changed, Choice};
 pub use self::subagent::SubagentHandle;
 pub(crate) use self::subagent::running;
+use crate::note::note;
 use crate::session::{Audience, Keep, LinkId, Session};
 use crate::{ClientConnection, Error, Result};
+
+/// Decides, under the outlet's lock, whether something may still be sent.
+pub(crate) type Admit<'a> = &'a dyn Fn() -> Result<()>;
 
 /// One session: its folders, its modes and options, and updates that belong to no turn.
 ///
@@ -103,7 +109,7 @@ impl SessionHandle {
         meta: Option<v1::Meta>,
     ) -> Result<()> {
         self.room().await?;
-        self.send(update, meta, Keep::Yes, || Ok(()))?;
+        self.send(update, meta, Keep::Yes, &|| Ok(()))?;
         self.session.outlet().lock().flush()
     }
 
@@ -128,26 +134,25 @@ impl SessionHandle {
         mut update: SessionUpdate,
         meta: Option<v1::Meta>,
         keep: Keep,
-        admit: impl FnOnce() -> Result<()>,
+        admit: Admit<'_>,
     ) -> Result<()> {
         self.client.check(|it| support::update(it, &update))?;
         paths::of_update(self.cwd(), &mut update);
         let update = match update {
             SessionUpdate::CurrentModeUpdate(update) => {
                 let choice = Choice::Mode(update.current_mode_id);
-                return self.edit_options(update.meta, admit, |options| choice.make(options));
+                return self.edit_options(update.meta, admit, Edit::Pick(choice));
             }
             SessionUpdate::ConfigOptionUpdate(update) => {
                 let list = update.config_options;
-                return self.edit_options(update.meta, admit, |options| options.replace(list));
+                return self.edit_options(update.meta, admit, Edit::Options(list));
             }
             update => update,
         };
         if let SessionUpdate::SubagentUpdate(child) = &update {
             self.note_subagent(child)?;
         }
-        let mut note = v1::SessionNotification::new(self.id(), update);
-        note.meta = meta;
+        let note = note(self.id(), update, meta);
         self.lock(admit)?.send(self.link(), &note, keep)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use acp_types::v1::{self, Patch, StateUpdate, StopReason};
 
-use super::{SessionHandle, paths, support};
+use super::{Admit, SessionHandle, paths, support};
 use crate::session::Keep;
 use crate::signal::Signal;
 use crate::table::Reservation;
@@ -110,7 +110,7 @@ impl SessionHandle {
     }
 
     /// Reports a subagent's state on its parent. For any other session, does nothing.
-    pub(crate) fn report_state(&self, state: StateUpdate, admit: impl FnOnce() -> Result<()>) {
+    pub(crate) fn report_state(&self, state: StateUpdate, admit: Admit<'_>) {
         if let Some(parent) = &self.session.parent {
             let parent = Self::new(parent.clone(), self.client.clone());
             let mut update = v1::SubagentUpdate::new(self.id().clone());
@@ -177,6 +177,7 @@ impl SubagentHandle {
     }
 
     /// Shows the task in both transcripts, each view pointing at the other.
+    #[inline]
     fn send_task(&self, task: v1::ContentBlock) -> Result<()> {
         let (sent, received) = (v1::MessageId::from(unique_id()), unique_id().into());
         let mut outgoing = v1::SessionMessage::new(sent.clone());
@@ -188,7 +189,7 @@ impl SubagentHandle {
         incoming.sender_message_id = Patch::Set(sent);
         outgoing.recipient_message_id = Patch::Set(incoming.message_id.clone());
 
-        let admit = || Ok(());
+        let admit = &|| Ok(());
         self.parent.send(outgoing.into(), None, Keep::Yes, admit)?;
         self.session.send(incoming.into(), None, Keep::Yes, admit)?;
         self.session.report_state(running(), admit);
@@ -204,6 +205,7 @@ struct Busy<'a> {
 }
 
 impl<'a> Busy<'a> {
+    #[inline]
     fn begin(subagent: &'a SubagentHandle, stop: &Arc<Signal>) -> Result<Self> {
         let session = &subagent.session;
         let table = session.client().table();
@@ -220,9 +222,10 @@ impl<'a> Busy<'a> {
 }
 
 impl Drop for Busy<'_> {
+    #[inline]
     fn drop(&mut self) {
         let Self { session, idle, .. } = self;
-        session.report_state(StateUpdate::Idle(std::mem::take(idle)), || Ok(()));
+        session.report_state(StateUpdate::Idle(std::mem::take(idle)), &|| Ok(()));
         // What a failed write leaves behind fails the next one, which has a caller to tell.
         let _ = session.session.outlet().lock().flush();
         session.client().table().end_child_turn(session.id());

@@ -6,8 +6,9 @@ use tokio::time::timeout;
 
 use super::Sessions;
 use crate::table::{Live, Owned, Purpose, Ticket};
+use crate::task::Job;
 use crate::unwind::isolate;
-use crate::{ClientConnection, Context, Result};
+use crate::{ClientConnection, Context, Error, Result};
 
 impl Sessions {
     /// Takes the place of a `session/close`, which cancels turns at once.
@@ -66,7 +67,7 @@ impl Sessions {
         Ok(v1::DeleteSessionResponse::new())
     }
 
-    /// With no store and no handler, only the open sessions are known.
+    /// Needs a store or a handler.
     pub(crate) async fn list(
         &self,
         cx: Context,
@@ -76,24 +77,8 @@ impl Sessions {
         if let Some(store) = &routes.store {
             return store.list(self.owner.as_deref(), &request).await;
         }
-        if let Some(list) = &routes.list {
-            return isolate(list(cx, request)).await;
-        }
-        if request.cursor.is_some() {
-            return Err(crate::Error::invalid_params(
-                "`cursor` is not one that this agent gave out",
-            ));
-        }
-        let mut open = self.table.sessions();
-        open.sort_by_cached_key(|it| std::cmp::Reverse(it.outlet().lock().active_at));
-        let wanted = open
-            .iter()
-            .filter(|it| request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd));
-        Ok(v1::ListSessionsResponse::new(wanted.map(|session| {
-            let mut info = v1::SessionInfo::new(session.id().clone(), session.cwd.clone());
-            info.additional_directories = session.additional_directories.clone();
-            info
-        })))
+        let list = routes.list.as_ref();
+        isolate(list.ok_or_else(Error::closed)?(cx, request)).await
     }
 
     /// Closes the sessions of a connection that has ended and cancelled their turns.
@@ -102,7 +87,7 @@ impl Sessions {
         let _ = timeout(grace, self.table.idle()).await;
         let closing = self.table.drain().into_iter().map(|session| {
             let sessions = self.clone();
-            async move { sessions.retire_quietly(session).await }
+            Box::pin(async move { sessions.retire_quietly(session).await }) as Job
         });
         let _ = timeout(grace, JoinSet::from_iter(closing).join_all()).await;
     }

@@ -7,11 +7,12 @@ use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
 use super::Sessions;
-use crate::journal::{Position, Restored, Source};
+use crate::journal::Restored;
+use crate::routes::Optional;
 use crate::session::options::Options;
 use crate::session::{Attaching, Guest, Newcomer, Outlet, Session};
 use crate::setup::Opening;
-use crate::table::{Closer, Live, Owned, Purpose, Reservation, State, Ticket};
+use crate::table::{Closer, Live, Purpose, Reservation, State, Ticket};
 use crate::unwind::isolate;
 use crate::{ClientConnection, Context, Error, ErrorKind, Result, SessionHandle, Setup};
 
@@ -37,8 +38,8 @@ pub(crate) struct Opened<'a> {
 pub(crate) enum Place {
     New(Reservation),
     Existing(Ticket),
-    /// With the place in the queue of the session that is copied.
-    Fork(Reservation, Ticket),
+    /// With the place in the queue of the session that is copied, until it has been.
+    Fork(Reservation, Option<Ticket>),
 }
 
 /// A viewer that has its seat, and has yet to be sent the history and the response.
@@ -49,19 +50,6 @@ struct Seated {
     meta: Option<v1::Meta>,
 }
 
-/// One of the author's own requests, from the `session/new` that it amounts to.
-macro_rules! from_workspace {
-    ($request:ident, $id:expr, $new:expr) => {{
-        let mut request = v1::$request::new($id.clone(), $new.cwd);
-        request.additional_directories = $new.additional_directories;
-        request.mcp_servers = $new.mcp_servers;
-        request.system_prompt = $new.system_prompt;
-        request.meta = $new.meta;
-        request.unknown = $new.unknown;
-        request
-    }};
-}
-
 impl Sessions {
     /// Takes the request's place, in wire order.
     pub(crate) fn place(&self, request: &OpenRequest) -> Result<Place> {
@@ -69,9 +57,10 @@ impl Sessions {
         table.check_running()?;
         Ok(match (&request.id, request.opening) {
             (None, _) => Place::New(table.reserve()?),
-            (Some(id), Opening::Fork) => {
-                Place::Fork(table.reserve()?, table.enqueue(id, Purpose::Attach, None)?)
-            }
+            (Some(id), Opening::Fork) => Place::Fork(
+                table.reserve()?,
+                Some(table.enqueue(id, Purpose::Attach, None)?),
+            ),
             (Some(id), _) if table.is_shared() || !self.can_restore() => {
                 Place::Existing(table.enqueue(id, Purpose::Attach, link)?)
             }
@@ -193,36 +182,16 @@ impl Sessions {
         // Declared after `place`, so a failed session lets go of its lease before the next one starts.
         let closer = Closer::new(&self.table, &session, self.take_quota()?);
         let attaching = outlet.seat_opener(self.guest(&context, viewer, &workspace))?;
-        if restored.is_none() {
-            restored = self.read_store(&place, &session).await?;
-        }
-        if let Place::Fork(reservation, original) = place {
-            // It has been copied, so its requests need not wait for the agent's handler.
-            drop(original);
-            place = Place::New(reservation);
-        }
-
-        let setup = Setup::new(
-            opening,
-            context,
-            SessionHandle::new(session.clone(), client.clone()),
-        );
-        let started = match restored {
-            Some(restored) => self.restore(&setup, restored, workspace).await,
-            None => self
-                .start(&setup, opening, workspace)
-                .await
-                .map(|state| (state, None)),
-        };
-        if let (Err(_), Some(journal)) = (&started, outlet.journal()) {
-            session.close();
-            // The handler's error is the one that the client must hear of.
-            let _ = journal.close().await;
-            if let (Opening::Fork, Some(store)) = (opening, &self.routes.optional.store) {
-                let _ = store.delete(self.owner.as_deref(), session.id()).await;
+        let handle = SessionHandle::new(session.clone(), client.clone());
+        let setup = Setup::new(opening, context, handle);
+        let (state, history) = match self.keeper {
+            Some(keeper) => {
+                keeper
+                    .set_up(self, &mut place, &setup, restored, workspace)
+                    .await?
             }
-        }
-        let (state, history) = started?;
+            None => (self.start(&setup, opening, workspace).await?, None),
+        };
         let ticket = match place {
             Place::Existing(ticket) => ticket,
             Place::New(room) | Place::Fork(room, _) => room.claim(session.id(), client.id())?,
@@ -233,7 +202,7 @@ impl Sessions {
             session: session.clone(),
         };
         ticket.put((live, closer));
-        self.keep(&session);
+        self.keeper.inspect(|it| it.keep(self, &session));
         let seated = Seated {
             session,
             attaching,
@@ -281,126 +250,29 @@ impl Sessions {
         }
     }
 
-    /// What the store has of an earlier session, if there is a store and such a session.
-    async fn read_store(&self, place: &Place, session: &Session) -> Result<Option<Restored>> {
-        let (Some(store), owner) = (&self.routes.optional.store, self.owner.as_deref()) else {
-            return Ok(None);
-        };
-        match place {
-            Place::New(_) => Ok(None),
-            Place::Existing(ticket) => store.open(owner, ticket.id()).await.map(Some),
-            Place::Fork(_, ticket) => {
-                ticket.ready().await;
-                let journal = ticket
-                    .live()
-                    .ok()
-                    .and_then(|it| it.session.outlet().journal());
-                let source = journal
-                    .as_deref()
-                    .map_or(Source::Stored(ticket.id()), Source::Open);
-                store.fork(owner, source, session.id()).await.map(Some)
-            }
-        }
-    }
-
     /// Sets up a session of which no store has anything.
-    async fn start(
+    pub(super) async fn start(
         &self,
         setup: &Setup,
         opening: Opening,
-        new: v1::NewSessionRequest,
+        workspace: v1::NewSessionRequest,
     ) -> Result<State> {
-        let (handle, routes) = (setup.session(), &self.routes.optional);
-        let journal = routes.store.as_ref().map(|store| {
-            let journal = store.draft(self.owner.as_deref(), &new.cwd, &new.additional_directories);
-            handle.session().outlet().set_journal(journal.clone());
-            journal
-        });
+        let Optional { load, resume, .. } = &self.routes.optional;
         // Version 2 has one request for both, so either handler may stand in for the other.
-        let handler = match (opening, &routes.load, &routes.resume) {
-            (Opening::Load, Some(load), _) | (Opening::Resume, Some(load), None) => load(
-                setup.clone(),
-                from_workspace!(LoadSessionRequest, handle.id(), new),
-            ),
-            (Opening::Load | Opening::Resume, _, Some(resume)) => resume(
-                setup.clone(),
-                from_workspace!(ResumeSessionRequest, handle.id(), new),
-            ),
-            _ => (self.routes.new)(setup.clone(), new),
+        let handler = match opening {
+            Opening::Load => load.as_ref().or(resume.as_ref()),
+            Opening::Resume => resume.as_ref().or(load.as_ref()),
+            Opening::New | Opening::Fork => None,
         };
-        let state = run(handle, handler).await?;
-        if let Some(journal) = journal {
-            journal.record_options(handle.session().options.lock().to_store());
-            journal.begin(handle.id()).await?;
-        }
-        Ok(state)
-    }
-
-    /// Sets up a stored session. Also gives where its history ends.
-    async fn restore(
-        &self,
-        setup: &Setup,
-        restored: Restored,
-        workspace: v1::NewSessionRequest,
-    ) -> Result<(State, Option<Position>)> {
-        let (handle, journal) = (setup.session(), restored.journal);
-        let outlet = handle.session().outlet();
-        for ending in &restored.endings {
-            journal.record(&ending.session_id, &ending.update, None);
-        }
-        let history = journal.position();
-        outlet.set_journal(journal.clone());
-        outlet.lock().remember_keys(restored.prompt_keys);
-        for (parent, child) in &restored.subagents {
-            handle.adopt(parent, child)?;
-        }
-        let state = run(handle, (self.routes.new)(setup.clone(), workspace)).await?;
-        run(handle, handle.restore_options(&state, restored.options)).await?;
-        journal.record_folders(handle.cwd(), handle.additional_directories());
-        journal.flush()?;
-        Ok((state, Some(history)))
-    }
-
-    /// Sets a shared session up again with the folders, MCP servers and system prompt of the link
-    /// that prompts. Its viewers stay. If the agent's handler fails, it is closed for them all.
-    pub(super) async fn set_up_again(
-        &self,
-        ticket: Ticket,
-        context: Context,
-        workspace: v1::NewSessionRequest,
-    ) -> Result<()> {
-        ticket.ready().await;
-        let outlet = ticket.live()?.session.outlet().clone();
-        let journal = outlet.journal().ok_or_else(Error::closed)?;
-        let reopening = journal.reopen().await?;
-        let (earlier, mut closer): Owned = ticket.take().ok_or_else(Error::closed)?;
-        let before = earlier.session.clone();
-        self.free_quietly(earlier).await;
-
-        let client = context.client().clone();
-        let session = Session::new(outlet.clone(), client.id(), &workspace);
-        session.set_id(ticket.id().clone())?;
-        closer.pass_on(&session);
-        outlet.await_journal();
-        let restored = reopening.finish().await?;
-        let setup = Setup::new(
-            Opening::Resume,
-            context,
-            SessionHandle::new(session.clone(), client),
-        );
-        let (state, _) = self.restore(&setup, restored, workspace).await?;
-        session.announce_in_place_of(&before)?;
-        let live = Live {
-            state,
-            session: session.clone(),
-        };
-        ticket.put((live, closer));
-        session.family.opened.trip();
-        Ok(())
+        let handler = handler.unwrap_or(&self.routes.new);
+        run(setup.session(), handler(setup.clone(), workspace)).await
     }
 }
 
-async fn run<T>(handle: &SessionHandle, handler: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) async fn run<T>(
+    handle: &SessionHandle,
+    handler: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let span = handle.session().family.span.clone();
     handle
         .holding_queue(isolate(handler))

@@ -8,7 +8,7 @@ use tracing::Instrument;
 use super::Sessions;
 use crate::handle::{Changed, Choice};
 use crate::session::{Inserted, Outcome, Prompt, Underway};
-use crate::table::{Live, Purpose, Ticket};
+use crate::table::{Live, Ticket};
 use crate::turn::Origin;
 use crate::unwind::isolate;
 use crate::{ClientConnection, Context, Error, OptionChange, Result, SessionHandle, Turn};
@@ -96,7 +96,9 @@ impl Sessions {
         if ticket.stop().is_tripped() && (is_withheld || !ticket.is_first()) {
             return Ok(End::Cancelled);
         }
-        if self.table.is_shared() && !self.make_own(ticket, context).await? {
+        if let Some(keeper) = self.keeper.filter(|_| self.table.is_shared())
+            && !keeper.make_own(self, ticket, context).await?
+        {
             return Ok(End::Cancelled);
         }
         let Live { state, session } = ticket.live()?;
@@ -118,49 +120,8 @@ impl Sessions {
         Ok(End::Ran(underway, running.conduct(handler).await))
     }
 
-    /// Sets the session up again for the link that prompts, if the one that opened it has left.
-    /// Returns false if the prompt is cancelled meanwhile.
-    async fn make_own(self: &Arc<Self>, turn: &Ticket, context: Context) -> Result<bool> {
-        let session = self.attached(turn, context.client())?.session;
-        let (outlet, link) = (session.outlet().clone(), context.client().id());
-        let workspace = {
-            let audience = outlet.lock();
-            audience
-                .workspace(link)
-                .filter(|_| !audience.has(session.family.opener))
-        };
-        let Some(workspace) = workspace else {
-            return Ok(true);
-        };
-        let (sessions, ticket) = (
-            self.clone(),
-            self.table.enqueue(turn.id(), Purpose::SetUp, None)?,
-        );
-        // A task, since giving up halfway would close the session for every viewer.
-        let set_up = tokio::spawn(
-            async move {
-                let workspace = Arc::unwrap_or_clone(workspace);
-                let is_abandoned = async {
-                    outlet.until(|it| it.is_deserted().then_some(())).await;
-                    tokio::time::sleep(sessions.table.limits().unwatched_time).await;
-                };
-                tokio::select! {
-                    biased;
-                    set_up = sessions.set_up_again(ticket, context, workspace) => set_up,
-                    () = is_abandoned => Err(Error::closed()),
-                }
-            }
-            .in_current_span(),
-        );
-        tokio::select! {
-            biased;
-            () = turn.stop().wait() => Ok(false),
-            set_up = set_up => set_up?.map(|()| true),
-        }
-    }
-
     /// The session, if `client` has it attached, or had when its connection was lost.
-    fn attached(&self, ticket: &Ticket, client: &ClientConnection) -> Result<Live> {
+    pub(super) fn attached(&self, ticket: &Ticket, client: &ClientConnection) -> Result<Live> {
         let live = ticket.live()?;
         let has_left = self.table.is_shared() && !live.session.outlet().lock().has(client.id());
         match has_left && !client.is_gone() {
@@ -186,7 +147,7 @@ impl Sessions {
         let handler = isolate(async { self.routes.agent.change(&state, &mut change).await });
         handle.holding_queue(handler).instrument(span).await?;
         change.commit(answer)?;
-        handle.restore_newly_listed();
+        client.hooks().listed(&handle);
         Ok(())
     }
 }

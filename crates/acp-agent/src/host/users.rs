@@ -5,17 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::Sessions;
-use crate::Limits;
+use super::{Keeper, Sessions};
 use crate::routes::Routes;
 use crate::session::LinkId;
 use crate::signal::Signal;
 use crate::table::Table;
 use crate::unwind::Lock;
+use crate::{Limits, task};
 
 pub(crate) struct Host {
     is_shared: bool,
@@ -61,6 +62,7 @@ impl Host {
         self: &Arc<Self>,
         owner: Option<Arc<str>>,
         routes: &Arc<Routes>,
+        keeper: Option<&'static dyn Keeper>,
         limits: Limits,
     ) -> Option<Admission> {
         static LAST_LINK: AtomicU64 = AtomicU64::new(0);
@@ -79,6 +81,7 @@ impl Host {
             Arc::new(Sessions {
                 table: Table::new(limits, self.is_shared),
                 routes: routes.clone(),
+                keeper,
                 owner,
                 quota: user.quota.clone(),
             })
@@ -102,7 +105,7 @@ impl Host {
     pub(crate) async fn end_user(&self, name: &str) {
         let name = Some(Arc::from(name));
         let user = self.users.lock().as_mut().and_then(|it| it.remove(&name));
-        end(user, Duration::ZERO).join_all().await;
+        all(end(user, Duration::ZERO)).await;
     }
 
     pub(crate) async fn shutdown(self: &Arc<Self>, grace: Duration) {
@@ -110,25 +113,26 @@ impl Host {
         if let Some(users) = users {
             let (ending, host) = (end(users.into_values(), grace), self.clone());
             // A task, so that a caller who stops waiting leaves no connection half ended.
-            tokio::spawn(async move {
-                ending.join_all().await;
+            let stop = async move {
+                all(ending).await;
                 host.stopped.trip();
-            });
+            };
+            task::spawn(&Handle::current(), Box::pin(stop));
         }
         self.stopped.wait().await;
     }
 }
 
 /// Ends each table of sessions, and the connections that reach it.
-fn end(users: impl IntoIterator<Item = User>, grace: Duration) -> JoinSet<()> {
-    let mut ending = JoinSet::new();
+fn end(users: impl IntoIterator<Item = User>, grace: Duration) -> Vec<JoinHandle<()>> {
+    let mut ending = Vec::new();
     let mut start = |sessions: Arc<Sessions>, links| {
         sessions.table.stop();
         if grace.is_zero() {
             sessions.table.cancel_all();
         }
-        let ended = tokio::spawn(wind_down(sessions, links, grace));
-        ending.spawn(async { drop(ended.await) });
+        let job = Box::pin(wind_down(sessions, links, grace));
+        ending.push(task::spawn(&Handle::current(), job));
     };
     for user in users {
         let links = user.links.into_values();
@@ -138,6 +142,12 @@ fn end(users: impl IntoIterator<Item = User>, grace: Duration) -> JoinSet<()> {
         }
     }
     ending
+}
+
+async fn all(tasks: Vec<JoinHandle<()>>) {
+    for task in tasks {
+        let _ = task.await;
+    }
 }
 
 async fn wind_down(sessions: Arc<Sessions>, links: Vec<Arc<Lifeline>>, grace: Duration) {

@@ -1,23 +1,27 @@
 //! What a session needs of its storage. These are traits so that the rest of the crate is the same
 //! with and without the feature `store`, which implements them.
-#![cfg_attr(not(feature = "store"), allow(dead_code))]
 
 mod oversize;
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use acp_types::v1::{self, MessageId, SessionId, SessionNotification, SessionUpdate};
+use acp_types::v1::{self, MessageId, SessionId, SessionUpdate};
 use async_trait::async_trait;
 
 pub(crate) use self::oversize::smaller;
 use crate::error::Result;
+use crate::note::Note;
+
+/// Whether this build can store sessions, and so share them. The tests for either start with it, which
+/// lets the compiler leave that code out of an agent that cannot.
+pub(crate) const CAN_STORE: bool = cfg!(feature = "store");
 
 /// Values, by the id of their option.
-pub(crate) type Values = BTreeMap<String, v1::SessionConfigOptionValue>;
+pub(crate) type Values = HashMap<String, v1::SessionConfigOptionValue>;
 
 pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -64,7 +68,7 @@ pub(crate) struct Restored {
     /// The idempotency key of each prompt that had one, with the id of its message.
     pub(crate) prompt_keys: Vec<(String, MessageId)>,
     /// Updates that end what a killed process left under way. They are yet to be recorded.
-    pub(crate) endings: Vec<SessionNotification>,
+    pub(crate) endings: Vec<Note>,
 }
 
 /// The history of one open session and its subagents.
@@ -120,7 +124,7 @@ pub(crate) trait Journal: Any + Send + Sync {
     async fn read(&self, from: Position, to: Position) -> Result<Page>;
 
     /// The latest values that are held back, which complete the history up to its end.
-    fn unwritten(&self) -> Vec<SessionNotification>;
+    fn unwritten(&self) -> Vec<Note>;
 
     /// Waits until another process has the lease. From then on nothing can be recorded.
     async fn lost(&self);
@@ -153,8 +157,7 @@ impl Position {
 
 /// A part of a history. It may have no entries although more follow.
 pub(crate) struct Page {
-    /// Each entry, and where it begins.
-    pub(crate) entries: Vec<(Position, SessionNotification)>,
+    pub(crate) entries: Vec<Note>,
     pub(crate) next: Position,
 }
 

@@ -5,24 +5,34 @@ use acp_types::{RpcError, sharing, v1};
 use serde_json::{Value, json};
 
 use super::gate;
+use super::requests::Serve;
 use crate::client::Connection;
 use crate::routes::Routes;
 use crate::{ClientConnection, Handshake};
+
+/// A later version of the protocol. Only a server that asks for it links its code.
+pub(crate) struct Dialect {
+    /// The offer as the agent's author sees it, if this is the version to answer it with.
+    pub(super) offer: fn(&IncomingRequest<'_>) -> Result<Option<v1::InitializeRequest>, RpcError>,
+    /// Rewrites the response of version 1.
+    pub(super) welcome: fn(Value) -> Value,
+    pub(super) route: Serve,
+}
 
 /// Agrees on a version, and gives the client and the response. `earlier` is what was agreed before.
 pub(super) fn answer(
     connection: &Connection,
     routes: &Routes,
+    v2: Option<&Dialect>,
     earlier: Option<&ClientConnection>,
     request: &IncomingRequest<'_>,
 ) -> Result<(ClientConnection, Value), RpcError> {
     gate::kept(request.weight()).map_err(|refusal| refusal.to_answer())?;
-    #[cfg(feature = "unstable-v2")]
-    if routes.optional.v2
-        && let Some(offer) = super::v2::offer(request)?
+    if let Some(v2) = v2
+        && let Some(offer) = (v2.offer)(request)?
     {
         let client = ClientConnection::new(connection.clone(), offer, true);
-        let response = super::v2::welcome(response(routes, &client));
+        let response = (v2.welcome)(response(routes, &client));
         return Ok((client, response));
     }
     // A client that offered another version may try again with the one that it was told.
@@ -86,7 +96,7 @@ fn capabilities(routes: &Routes, is_shared: bool) -> v1::AgentCapabilities {
 
     let session = &mut all.session_capabilities;
     session.resume = on(has_store || optional.resume.is_some());
-    session.list = on(has_store || optional.list.is_some());
+    session.list = on(optional.can_list());
     session.close = on(is_shared || optional.close.is_some());
     session.delete = on(has_store || optional.delete.is_some());
     session.additional_directories = on(accepts.additional_directories);

@@ -25,23 +25,44 @@ use tokio::time::timeout;
 use tracing::{Instrument, Span};
 
 use self::attachments::Attachments;
+use self::initialize::Dialect;
 use self::requests::Link;
+pub(crate) use self::requests::Method;
 pub(crate) use self::sign_in::assert_distinct;
+#[cfg(feature = "unstable-v2")]
+pub(crate) use self::v2::V2;
 use crate::client::Connection;
-use crate::host::{Admission, Host, Sessions};
+use crate::host::{Admission, Host, Keeper, Sessions};
 use crate::routes::Routes;
 use crate::unwind::isolate;
 use crate::{Context, Limits};
 
+/// All that a connection is served with.
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub(crate) routes: Arc<Routes>,
+    pub(crate) methods: Arc<Vec<Method>>,
+    pub(crate) host: Arc<Host>,
+    pub(crate) limits: Limits,
+    pub(crate) keeper: Option<&'static dyn Keeper>,
+    pub(crate) v2: Option<&'static Dialect>,
+}
+
 pub(crate) async fn serve(
-    host: &Arc<Host>,
-    routes: Arc<Routes>,
-    limits: Limits,
+    service: Service,
     user: Option<Arc<str>>,
     transport: Transport,
 ) -> io::Result<()> {
+    let Service {
+        routes,
+        methods,
+        host,
+        limits,
+        keeper,
+        v2,
+    } = service;
     let config = Config::new().limits(limits.peer.clone());
-    let Some(admission) = host.admit(user.clone(), &routes, limits) else {
+    let Some(admission) = host.admit(user.clone(), &routes, keeper, limits) else {
         let message = "the server has been shut down";
         return Err(io::Error::new(io::ErrorKind::ConnectionRefused, message));
     };
@@ -56,6 +77,8 @@ pub(crate) async fn serve(
             hooks: routes.clone(),
         },
         routes,
+        methods,
+        v2,
         sessions: sessions.clone(),
         attachments: attachments.clone(),
         span: span.clone(),
@@ -146,6 +169,8 @@ fn client_left(error: &io::Error) -> bool {
 struct Dispatcher {
     connection: Connection,
     routes: Arc<Routes>,
+    methods: Arc<Vec<Method>>,
+    v2: Option<&'static Dialect>,
     sessions: Arc<Sessions>,
     attachments: Arc<Attachments>,
     span: Span,
@@ -160,11 +185,12 @@ impl Dispatcher {
         let earlier = self.link.as_ref().map(|link| &link.client);
         let (client, response) = match self.has_served {
             true => return Err(initialize::repeated()),
-            false => initialize::answer(&self.connection, &self.routes, earlier, request)?,
+            false => initialize::answer(&self.connection, &self.routes, self.v2, earlier, request)?,
         };
         self.link = Some(Link {
             client,
             routes: self.routes.clone(),
+            methods: self.methods.clone(),
             sessions: self.sessions.clone(),
             attachments: self.attachments.clone(),
             sign_ins: Arc::default(),
@@ -189,10 +215,9 @@ impl Handler for Dispatcher {
             return Reply::error(RpcError::invalid_request("Send `initialize` first"));
         };
         self.has_served = true;
-        let reply = match is_v2 {
-            #[cfg(feature = "unstable-v2")]
-            true => v2::route(link, &request),
-            _ => v1::route(link, &request),
+        let reply = match self.v2.filter(|_| is_v2) {
+            Some(v2) => (v2.route)(link, &request),
+            None => v1::route(link, &request),
         };
         reply.unwrap_or_else(|refusal| Reply::error(refusal.to_answer()))
     }

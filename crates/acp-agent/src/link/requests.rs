@@ -17,6 +17,7 @@ use crate::routes::Routes;
 use crate::session::Newcomer;
 use crate::setup::Opening;
 use crate::table::{Purpose, Ticket};
+use crate::task::{self, Job};
 use crate::unwind::isolate;
 use crate::{ClientConnection, Context, Error, Result};
 
@@ -24,10 +25,20 @@ use crate::{ClientConnection, Context, Error, Result};
 pub(super) struct Link {
     pub(super) client: ClientConnection,
     pub(super) routes: Arc<Routes>,
+    pub(super) methods: Arc<Vec<Method>>,
     pub(super) sessions: Arc<Sessions>,
     pub(super) attachments: Arc<Attachments>,
     pub(super) sign_ins: Arc<SignIns>,
     pub(super) span: Span,
+}
+
+pub(super) type Serve = fn(&Link, &IncomingRequest<'_>) -> Result<Reply>;
+
+/// A request of version 1 that an agent need not serve.
+#[derive(Clone, Copy)]
+pub(crate) struct Method {
+    pub(super) name: &'static str,
+    pub(super) serve: Serve,
 }
 
 /// The sign-ins and sign-outs of one connection that are under way.
@@ -47,31 +58,46 @@ pub(super) struct Wanted {
     pub(super) workspace: v1::NewSessionRequest,
 }
 
-impl Wanted {
-    /// A load, a resume and a fork are each a `session/new` that also names a session.
-    pub(super) fn read(opening: Opening, incoming: &IncomingRequest<'_>) -> Result<Self> {
-        macro_rules! named {
-            ($request:ident) => {{
-                let request: v1::$request = incoming.params()?;
-                let mut new = v1::NewSessionRequest::new(request.cwd);
-                new.additional_directories = request.additional_directories;
-                new.mcp_servers = request.mcp_servers;
-                new.system_prompt = request.system_prompt;
-                new.meta = request.meta;
-                new.unknown = request.unknown;
-                (Some(request.session_id), new)
-            }};
-        }
-        let (id, workspace) = match opening {
-            Opening::New => (None, incoming.params()?),
-            Opening::Load => named!(LoadSessionRequest),
-            Opening::Resume | Opening::Fork => named!(ResumeSessionRequest),
-        };
-        Ok(Self {
-            opening,
-            id,
+pub(super) type Read = fn(&IncomingRequest<'_>) -> Result<Wanted>;
+
+/// A load, a resume and a fork are each a `session/new` that also names a session.
+macro_rules! named {
+    ($opening:ident, $request:ident, $incoming:expr) => {{
+        let request: v1::$request = $incoming.params()?;
+        let mut workspace = v1::NewSessionRequest::new(request.cwd);
+        workspace.additional_directories = request.additional_directories;
+        workspace.mcp_servers = request.mcp_servers;
+        workspace.system_prompt = request.system_prompt;
+        workspace.meta = request.meta;
+        workspace.unknown = request.unknown;
+        Ok(Wanted {
+            opening: Opening::$opening,
+            id: Some(request.session_id),
             workspace,
         })
+    }};
+}
+
+impl Wanted {
+    pub(super) fn new(incoming: &IncomingRequest<'_>) -> Result<Self> {
+        Ok(Self {
+            opening: Opening::New,
+            id: None,
+            workspace: incoming.params()?,
+        })
+    }
+
+    pub(super) fn load(incoming: &IncomingRequest<'_>) -> Result<Self> {
+        named!(Load, LoadSessionRequest, incoming)
+    }
+
+    pub(super) fn resume(incoming: &IncomingRequest<'_>) -> Result<Self> {
+        named!(Resume, ResumeSessionRequest, incoming)
+    }
+
+    pub(super) fn fork(incoming: &IncomingRequest<'_>) -> Result<Self> {
+        let opening = Opening::Fork;
+        Self::resume(incoming).map(|it| Self { opening, ..it })
     }
 }
 
@@ -124,12 +150,20 @@ impl Link {
         }))
     }
 
-    pub(super) fn list(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    pub(super) fn read_list(
+        &self,
+        incoming: &IncomingRequest<'_>,
+    ) -> Result<v1::ListSessionsRequest> {
         self.check_signed_in()?;
         let request: v1::ListSessionsRequest = incoming.params()?;
         if let Some(cwd) = &request.cwd {
             gate::absolute("cwd", cwd)?;
         }
+        Ok(request)
+    }
+
+    pub(super) fn list(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+        let request = self.read_list(incoming)?;
         let (sessions, cx) = (self.sessions.clone(), self.context(incoming));
         Ok(self.reply(async move { sessions.list(cx, request).await }))
     }
@@ -171,12 +205,15 @@ impl Link {
         gate::prompt(self.routes.accepts, &request.prompt)?;
         let ticket = self.enqueue(&request.session_id, Purpose::Turn(incoming.weight()))?;
         let (withdrawal, cx) = (ticket.withdrawal(), self.context(incoming));
-        let reply = self.defer(|sessions, _, responder| async move {
+        let reply = self.defer(|sessions, client, responder| async move {
             let is_shared = sessions.table.is_shared();
-            let turn = sessions.prompt(ticket, cx, request, reply(responder));
+            let turn: Job = Box::pin(sessions.prompt(ticket, cx, request, reply(responder)));
             match is_shared {
                 // The peer drops a request's future when the connection ends, which this turn outlives.
-                true => drop(tokio::spawn(turn.in_current_span())),
+                true => drop(task::spawn(
+                    client.runtime(),
+                    Box::pin(turn.in_current_span()),
+                )),
                 false => turn.await,
             }
         });

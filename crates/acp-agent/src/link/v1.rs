@@ -4,16 +4,37 @@ use acp_peer::{IncomingRequest, Reply};
 use acp_types::{Request, v1};
 use serde::Serialize;
 
-use super::requests::{Link, Wanted, served};
+use super::requests::{Link, Method, Read, Serve, Wanted};
 use super::view::View;
 use crate::handle::{Changed, Choice};
 use crate::host::{Opened, PromptReply};
-use crate::setup::Opening;
 use crate::{ClientConnection, Result};
 
+/// The optional requests. A server lists those that it has registered, and links no other.
+impl Method {
+    pub(crate) const LOAD: Self =
+        Self::of::<v1::LoadSessionRequest>(|link, incoming| open(link, incoming, Wanted::load));
+    pub(crate) const RESUME: Self =
+        Self::of::<v1::ResumeSessionRequest>(|link, incoming| open(link, incoming, Wanted::resume));
+    pub(crate) const FORK: Self = Self {
+        name: "session/fork",
+        serve: |link, incoming| open(link, incoming, Wanted::fork),
+    };
+    pub(crate) const LIST: Self = Self::of::<v1::ListSessionsRequest>(Link::list);
+    pub(crate) const CLOSE: Self = Self::of::<v1::CloseSessionRequest>(Link::close);
+    pub(crate) const DELETE: Self = Self::of::<v1::DeleteSessionRequest>(Link::delete);
+    pub(crate) const AUTHENTICATE: Self = Self::of::<v1::AuthenticateRequest>(Link::authenticate);
+    pub(crate) const LOGOUT: Self = Self::of::<v1::LogoutRequest>(Link::logout);
+
+    const fn of<R: Request>(serve: Serve) -> Self {
+        Self {
+            name: R::METHOD,
+            serve,
+        }
+    }
+}
+
 pub(super) fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
-    let optional = &link.routes.optional;
-    let stored_or = |is_registered| served(optional.store.is_some() || is_registered);
     match incoming.method() {
         v1::PromptRequest::METHOD => {
             link.check_signed_in()?;
@@ -33,37 +54,17 @@ pub(super) fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply
             let choice = Choice::Option(request.config_id, request.value);
             link.change(&request.session_id, choice, request.meta, changed)
         }
-        v1::NewSessionRequest::METHOD => open(link, incoming, Opening::New),
-        v1::LoadSessionRequest::METHOD => {
-            stored_or(optional.load.is_some())?;
-            open(link, incoming, Opening::Load)
-        }
-        v1::ResumeSessionRequest::METHOD => {
-            stored_or(optional.resume.is_some())?;
-            open(link, incoming, Opening::Resume)
-        }
-        "session/fork" if optional.fork => open(link, incoming, Opening::Fork),
-        v1::ListSessionsRequest::METHOD => {
-            stored_or(optional.list.is_some())?;
-            link.list(incoming)
-        }
-        v1::CloseSessionRequest::METHOD => {
-            served(link.sessions.table.is_shared() || optional.close.is_some())?;
-            link.close(incoming)
-        }
-        v1::DeleteSessionRequest::METHOD => link.delete(incoming),
-        v1::AuthenticateRequest::METHOD => link.authenticate(incoming),
-        v1::LogoutRequest::METHOD => {
-            served(optional.logout.is_some())?;
-            link.logout(incoming)
-        }
-        _ => link.extension(incoming),
+        v1::NewSessionRequest::METHOD => open(link, incoming, Wanted::new),
+        method => match link.methods.iter().find(|it| it.name == method) {
+            Some(method) => (method.serve)(link, incoming),
+            None => link.extension(incoming),
+        },
     }
 }
 
-fn open(link: &Link, incoming: &IncomingRequest<'_>, opening: Opening) -> Result<Reply> {
+fn open(link: &Link, incoming: &IncomingRequest<'_>, read: Read) -> Result<Reply> {
     link.check_signed_in()?;
-    let wanted = Wanted::read(opening, incoming)?;
+    let wanted = read(incoming)?;
     let view = View::new(link, &wanted);
     link.open(incoming, wanted, Box::new(view), opened)
 }

@@ -125,7 +125,9 @@ impl Viewer for View {
         {
             let template = match &mut stream.template {
                 Some(template) => template,
-                none => none.insert(Template::new(|text| Chunk { text, ..chunk }.to_note())?),
+                none => none.insert(Template::new(|text| {
+                    v1::SessionNotification::new(chunk.session, Chunk { text, ..chunk }.to_update())
+                })?),
             };
             return Ok(self.client.peer().notify_now_from(template, chunk.text)?);
         }
@@ -220,7 +222,7 @@ impl Viewer for View {
                 Box::pin(async { Ok(Answer::Permission(call.await?)) })
             }
             Question::Elicitation(_, request) => {
-                let call = self.client.elicit(request)?;
+                let call = self.client.peer().prepare(request).send()?;
                 Box::pin(async { Ok(Answer::Elicitation(call.await?)) })
             }
         })

@@ -93,7 +93,7 @@ impl<A: Agent> Server<A> {
     /// [`ErrorKind::Rejected`]: crate::ErrorKind::Rejected
     #[cfg(feature = "unstable-v2")]
     pub fn unstable_v2(mut self) -> Self {
-        self.routes().optional.v2 = true;
+        self.service.v2 = Some(&crate::link::V2);
         self
     }
 }

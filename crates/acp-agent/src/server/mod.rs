@@ -13,13 +13,27 @@ use acp_types::{Notification, Request, v1};
 use serde_json::value::to_raw_value;
 
 use crate::host::Host;
+use crate::link::{Method, Service};
 use crate::routes::{Accepts, Guarded, Optional, Routes, SignIn};
 use crate::routes::{NotificationRoute, RequestRoute, new_session, route, typed};
 use crate::table::State;
 use crate::{
     Agent, Authenticate, CloseSession, DeleteSession, Error, Extension, ExtensionNotification,
-    Handshake, Limits, ListSessions, LoadSession, Logout, ResumeSession, link,
+    Handshake, Limits, ListSessions, LoadSession, Logout, ResumeSession, Setup, link,
 };
+
+/// One of the author's own requests, from the `session/new` that it amounts to.
+macro_rules! from_workspace {
+    ($request:ident, $setup:expr, $new:expr) => {{
+        let mut request = v1::$request::new($setup.session().id().clone(), $new.cwd);
+        request.additional_directories = $new.additional_directories;
+        request.mcp_servers = $new.mcp_servers;
+        request.system_prompt = $new.system_prompt;
+        request.meta = $new.meta;
+        request.unknown = $new.unknown;
+        request
+    }};
+}
 
 /// Serves an [`Agent`] to a client.
 ///
@@ -43,9 +57,7 @@ use crate::{
 #[must_use = "a server does nothing until `serve` is awaited"]
 pub struct Server<A> {
     agent: Arc<A>,
-    routes: Arc<Routes>,
-    host: Arc<Host>,
-    limits: Limits,
+    service: Service,
 }
 
 impl<A: Agent> Server<A> {
@@ -60,13 +72,15 @@ impl<A: Agent> Server<A> {
             optional: Optional::default(),
             accepts: Accepts::default(),
         };
-        let limits = Limits::default();
-        Self {
-            agent,
+        let service = Service {
             routes: Arc::new(routes),
+            methods: Arc::default(),
             host: Host::new(false),
-            limits,
-        }
+            limits: Limits::default(),
+            keeper: None,
+            v2: None,
+        };
+        Self { agent, service }
     }
 
     /// Serves `session/load`.
@@ -80,11 +94,15 @@ impl<A: Agent> Server<A> {
         A: LoadSession,
     {
         self.assert_no_store("load_session");
-        self.routes().optional.load =
-            Some(route(&self.agent, |agent, setup, request| async move {
+        let load = route(
+            &self.agent,
+            |agent, setup: Setup, new: v1::NewSessionRequest| async move {
+                let request = from_workspace!(LoadSessionRequest, setup, new);
                 Ok(Arc::new(agent.load_session(setup, request).await?) as State)
-            }));
-        self
+            },
+        );
+        self.routes().optional.load = Some(load);
+        self.offer(&[Method::LOAD])
     }
 
     /// Serves `session/resume`.
@@ -98,11 +116,15 @@ impl<A: Agent> Server<A> {
         A: ResumeSession,
     {
         self.assert_no_store("resume_session");
-        let resume = route(&self.agent, |agent, setup, request| async move {
-            Ok(Arc::new(agent.resume_session(setup, request).await?) as State)
-        });
+        let resume = route(
+            &self.agent,
+            |agent, setup: Setup, new: v1::NewSessionRequest| async move {
+                let request = from_workspace!(ResumeSessionRequest, setup, new);
+                Ok(Arc::new(agent.resume_session(setup, request).await?) as State)
+            },
+        );
         self.routes().optional.resume = Some(resume);
-        self
+        self.offer(&[Method::RESUME])
     }
 
     /// Serves `session/list`.
@@ -119,7 +141,7 @@ impl<A: Agent> Server<A> {
         self.routes().optional.list = Some(route(&self.agent, |agent, cx, request| async move {
             agent.list_sessions(cx, request).await
         }));
-        self
+        self.offer(&[Method::LIST])
     }
 
     /// Serves `session/close`.
@@ -131,7 +153,7 @@ impl<A: Agent> Server<A> {
             Some(route(&self.agent, |agent, state, request| async move {
                 agent.close_session(typed::<A>(&state), request).await
             }));
-        self
+        self.offer(&[Method::CLOSE])
     }
 
     /// Serves `session/delete`.
@@ -148,7 +170,7 @@ impl<A: Agent> Server<A> {
         self.routes().optional.delete = Some(route(&self.agent, |agent, cx, request| async move {
             agent.delete_session(cx, request).await
         }));
-        self
+        self.offer(&[Method::DELETE])
     }
 
     /// Lists the agent's sign-in methods, serves `authenticate`, and requires a sign-in.
@@ -170,7 +192,7 @@ impl<A: Agent> Server<A> {
                 agent.authenticate(cx, request).await
             }),
         });
-        self
+        self.offer(&[Method::AUTHENTICATE])
     }
 
     /// Serves `logout`, and implies [`authenticate`](Self::authenticate).
@@ -181,7 +203,7 @@ impl<A: Agent> Server<A> {
         self.routes().optional.logout = Some(route(&self.agent, |agent, cx, request| async move {
             agent.logout(cx, request).await
         }));
-        self.authenticate()
+        self.offer(&[Method::LOGOUT]).authenticate()
     }
 
     /// Serves the extension request `R`.
@@ -320,7 +342,7 @@ impl<A: Agent> Server<A> {
 
     /// Replaces the default limits.
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+        self.service.limits = limits;
         self
     }
 
@@ -334,18 +356,23 @@ impl<A: Agent> Server<A> {
     ///
     /// Outside a tokio runtime. Either flavour will do, with its timer enabled.
     pub async fn serve(self, transport: Transport) -> io::Result<()> {
-        link::serve(&self.host, self.routes, self.limits, None, transport).await
+        link::serve(self.service, None, transport).await
+    }
+
+    fn offer(mut self, methods: &[Method]) -> Self {
+        Arc::make_mut(&mut self.service.methods).extend(methods);
+        self
     }
 
     /// Clones share their routes until one of them registers more.
     fn routes(&mut self) -> &mut Routes {
-        Arc::make_mut(&mut self.routes)
+        Arc::make_mut(&mut self.service.routes)
     }
 
     #[track_caller]
     fn assert_no_store(&self, method: &str) {
         assert!(
-            self.routes.optional.store.is_none(),
+            self.service.routes.optional.store.is_none(),
             "`store` and `{method}` serve the same request; register only one of them"
         );
     }
@@ -363,9 +390,7 @@ impl<A> Clone for Server<A> {
     fn clone(&self) -> Self {
         Self {
             agent: self.agent.clone(),
-            routes: self.routes.clone(),
-            host: self.host.clone(),
-            limits: self.limits.clone(),
+            service: self.service.clone(),
         }
     }
 }
@@ -373,8 +398,8 @@ impl<A> Clone for Server<A> {
 impl<A> fmt::Debug for Server<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
-            .field("info", &self.routes.info)
-            .field("limits", &self.limits)
+            .field("info", &self.service.routes.info)
+            .field("limits", &self.service.limits)
             .finish_non_exhaustive()
     }
 }

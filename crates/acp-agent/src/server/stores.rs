@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::Server;
-use crate::Agent;
-use crate::host::Host;
+use crate::host::{Host, StoreKeeper};
+use crate::link::Method;
 use crate::store::{FileStore, SessionStore, archive};
+use crate::{Agent, SessionHandle};
 
 /// Stores.
 impl<A: Agent> Server<A> {
@@ -40,7 +41,9 @@ impl<A: Agent> Server<A> {
     /// As `store` does.
     #[track_caller]
     pub fn store_in(mut self, store: impl SessionStore) -> Self {
+        self.service.keeper = Some(&StoreKeeper);
         let optional = &mut self.routes().optional;
+        optional.on_listed = Some(SessionHandle::restore_newly_listed);
         let earlier = optional.store.replace(archive(store));
         assert!(
             earlier.is_none(),
@@ -56,7 +59,7 @@ impl<A: Agent> Server<A> {
                 self.assert_no_store(method);
             }
         }
-        self
+        self.offer(&[Method::LOAD, Method::RESUME, Method::LIST, Method::DELETE])
     }
 
     /// Makes sessions belong to their user rather than to a connection, for this server and the
@@ -88,8 +91,8 @@ impl<A: Agent> Server<A> {
     #[track_caller]
     pub fn share_sessions(mut self) -> Self {
         self.assert_store("share_sessions");
-        self.host = Host::new(true);
-        self
+        self.service.host = Host::new(true);
+        self.offer(&[Method::CLOSE])
     }
 
     /// Serves and advertises the draft `session/fork`: a new session with a copy of another's
@@ -102,12 +105,13 @@ impl<A: Agent> Server<A> {
     pub fn fork_sessions(mut self) -> Self {
         self.assert_store("fork_sessions");
         self.routes().optional.fork = true;
-        self.advertise_draft("sessionCapabilities.fork", json!({}))
+        self.offer(&[Method::FORK])
+            .advertise_draft("sessionCapabilities.fork", json!({}))
     }
 
     #[track_caller]
     fn assert_store(&self, method: &str) {
-        let has_store = self.routes.optional.store.is_some();
+        let has_store = self.service.routes.optional.store.is_some();
         assert!(has_store, "`{method}` needs a store; call `store` first");
     }
 }

@@ -22,7 +22,7 @@ impl<A: Agent> Server<A> {
     /// setup, unless [`allow_stdio_mcp_for_users`](Self::allow_stdio_mcp_for_users) was called.
     pub async fn serve_as(self, user: impl Into<String>, transport: Transport) -> io::Result<()> {
         let user = Some(user.into().into());
-        link::serve(&self.host, self.routes, self.limits, user, transport).await
+        link::serve(self.service, user, transport).await
     }
 
     /// Gives the agent the stdio MCP servers of named users too, which lets each of them run any
@@ -35,12 +35,12 @@ impl<A: Agent> Server<A> {
     /// Cancels a user's turns, closes the user's sessions and connections, and waits for that. What
     /// is stored stays. To keep the user out, refuse the next connection.
     pub async fn end_user(&self, user: &str) {
-        self.host.end_user(user).await;
+        self.service.host.end_user(user).await;
     }
 
     /// Refuses new connections, sessions and turns, and lets the turns under way end for up to
     /// `grace`. Then cancels the rest, closes every session and connection, and waits for that.
     pub async fn shutdown(&self, grace: Duration) {
-        self.host.shutdown(grace).await;
+        self.service.host.shutdown(grace).await;
     }
 }

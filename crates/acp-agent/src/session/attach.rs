@@ -9,8 +9,8 @@ use super::outlet::{Audience, Outlet};
 use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Guest, Item, Phase, Seat, SeatId};
 use super::viewer::{TurnEvent, Viewer};
-use crate::journal::{Journal, Pending, Position};
-use crate::{Error, ErrorKind, Result};
+use crate::journal::{CAN_STORE, Journal, Pending, Position};
+use crate::{Error, ErrorKind, Result, task};
 
 /// A viewer that is about to attach.
 pub(crate) trait Newcomer: Viewer {
@@ -29,7 +29,8 @@ pub(crate) struct Attaching {
 /// What a seat needs before it can be shown more.
 enum Need {
     Room(Pending<'static, ()>),
-    Page(Arc<dyn Journal>, Position, Position),
+    /// It shows the next page of the journal.
+    Page(Pending<'static, ()>),
     Response,
     Nothing,
 }
@@ -105,8 +106,10 @@ impl Outlet {
             seat.push(Item::Turn(event, own), 0);
         }
         seat.push(Item::Opened, 0);
-        for note in latest.for_newcomer(!replay) {
-            seat.push(Item::Update(Arc::new(note), false), 0);
+        if self.is_shared() {
+            for note in latest.for_newcomer(!replay) {
+                seat.push(Item::Update(note, false), 0);
+            }
         }
         Ok(attaching)
     }
@@ -130,13 +133,13 @@ impl Outlet {
                     Err(_) if self.is_shared() => tokio::time::sleep(Duration::from_secs(1)).await,
                     room => room?,
                 },
-                Need::Page(journal, from, to) => self.play_page(seat, journal, from, to).await?,
+                Need::Page(page) => page.await?,
             }
         }
     }
 
     async fn play_page(
-        &self,
+        self: Arc<Self>,
         seat: SeatId,
         journal: Arc<dyn Journal>,
         from: Position,
@@ -164,13 +167,17 @@ impl Outlet {
         if let Some(Item::Journal(from, _)) = seat.front() {
             *from = page.next;
         }
-        for (_, note) in &page.entries {
+        for note in &page.entries {
             match seat.show(note, false) {
                 Err(error) if error.kind() != ErrorKind::Other => return Err(error),
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    fn start_catching_up(self: Arc<Self>, seat: SeatId) {
+        task::spawn(&self.runtime.clone(), Box::pin(self.catch_up(seat)));
     }
 
     async fn catch_up(self: Arc<Self>, seat: SeatId) {
@@ -215,8 +222,7 @@ impl Attaching {
         seat.phase = Phase::Behind;
         self.is_answered = true;
         if !matches!(audience.advance(self.seat), Ok(Need::Nothing)) {
-            let catch_up = self.outlet.clone().catch_up(self.seat);
-            self.outlet.runtime.spawn(catch_up);
+            self.outlet.clone().start_catching_up(self.seat);
         }
         Ok(())
     }
@@ -274,7 +280,7 @@ impl Audience {
             && let Some(outlet) = self.outlet.upgrade()
         {
             seat.phase = Phase::Behind;
-            outlet.runtime.spawn(outlet.clone().catch_up(seat.id));
+            outlet.start_catching_up(seat.id);
         }
     }
 
@@ -287,7 +293,8 @@ impl Audience {
     /// Plays a seat's backlog for as long as that needs no waiting.
     fn advance(&mut self, id: SeatId) -> Result<Need> {
         let (session, journal) = (self.session.clone(), self.journal.clone());
-        let (session, is_shared) = (session.ok_or_else(Error::closed)?, self.is_shared);
+        let (session, is_shared) = (session.ok_or_else(Error::closed)?, self.is_shared());
+        let outlet = self.outlet.clone();
         let seat = self.seat_mut(id)?;
         loop {
             // Without sharing, what follows the response is bounded, and no task may reorder it.
@@ -298,8 +305,12 @@ impl Audience {
                 (Some(Item::Opened), _) => return Ok(Need::Response),
                 _ if is_full => return Ok(Need::Room(seat.guest.recipient.room())),
                 (Some(Item::Journal(_, None)), Some(journal)) => seat.cut(&Cut::of(&**journal)),
-                (Some(Item::Journal(from, Some(to))), Some(journal)) if *from < *to => {
-                    return Ok(Need::Page(journal.clone(), *from, *to));
+                (Some(Item::Journal(from, Some(to))), Some(journal))
+                    if CAN_STORE && *from < *to =>
+                {
+                    let outlet = outlet.upgrade().ok_or_else(Error::closed)?;
+                    let page = outlet.play_page(id, journal.clone(), *from, *to);
+                    return Ok(Need::Page(Box::pin(page)));
                 }
                 _ => seat
                     .pop()

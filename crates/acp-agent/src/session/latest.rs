@@ -8,6 +8,7 @@ use acp_types::v1::{self, Patch, SessionUpdate};
 use super::recipient::LinkId;
 use super::viewer::TurnEvent;
 use crate::journal::Position;
+use crate::note::{Note, note};
 use crate::signal::Signal;
 
 pub(super) struct RunningTurn {
@@ -31,7 +32,7 @@ impl RunningTurn {
 
 #[derive(Default)]
 pub(super) struct Latest {
-    commands: Option<Box<v1::SessionNotification>>,
+    commands: Option<Note>,
     subagents: HashMap<v1::SessionId, Subagent>,
     announcements: u64,
     /// The message that each prompt with a key became.
@@ -71,12 +72,12 @@ impl Latest {
         known.session = it;
     }
 
-    pub(super) fn follow(&mut self, note: &v1::SessionNotification) {
+    pub(super) fn follow(&mut self, note: &Note) {
         match &note.update {
             SessionUpdate::AvailableCommandsUpdate(_)
                 if !self.subagents.contains_key(&note.session_id) =>
             {
-                self.commands = Some(Box::new(note.clone()));
+                self.commands = Some(note.clone());
             }
             SessionUpdate::SubagentUpdate(update) => {
                 if let Some(subagent) = self.subagents.get_mut(&update.session_id) {
@@ -88,15 +89,15 @@ impl Latest {
     }
 
     /// The commands, and the live subagents if no replay has announced them.
-    pub(super) fn for_newcomer(&self, with_subagents: bool) -> Vec<v1::SessionNotification> {
+    pub(super) fn for_newcomer(&self, with_subagents: bool) -> Vec<Note> {
         let subagents = self.subagents.values();
         let live = subagents.filter(|it| with_subagents && it.session.strong_count() > 0);
         let mut live = Vec::from_iter(live);
         live.sort_unstable_by_key(|it| it.order);
         let announcements = live.into_iter();
         announcements
-            .map(|it| v1::SessionNotification::new(&it.parent, it.state.clone()))
-            .chain(self.commands.as_deref().cloned())
+            .map(|it| note(&it.parent, it.state.clone().into(), None))
+            .chain(self.commands.clone())
             .collect()
     }
 }

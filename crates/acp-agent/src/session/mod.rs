@@ -31,7 +31,7 @@ pub(crate) use self::recipient::{LinkId, Recipient};
 pub(crate) use self::running::{Inserted, Prompt, Underway};
 pub(crate) use self::seat::Guest;
 pub(crate) use self::viewer::{Answer, Chunk, Outcome, Question, TurnEvent, Viewer};
-use crate::journal::Position;
+use crate::journal::{CAN_STORE, Position};
 use crate::signal::Signal;
 use crate::unwind::Lock;
 use crate::{Error, Result, unique_id};
@@ -184,7 +184,7 @@ impl Session {
 
     fn end_setup(&self, options: &mut Options, audience: &mut Audience) {
         options.stage = Stage::Announced;
-        if let Some(journal) = audience.journal() {
+        if CAN_STORE && let Some(journal) = audience.journal() {
             journal.record_options(options.to_store());
         }
         audience.session = Some(self.id().clone());

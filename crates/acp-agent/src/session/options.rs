@@ -199,17 +199,21 @@ fn validate(list: &[SessionConfigOption]) -> Result<()> {
     let mut ids = HashSet::new();
     for option in list {
         let fault = |what| Err(Error::misuse(format!("The option `{}` {what}", option.id)));
-        if !ids.insert(&option.id) {
+        if !ids.insert(option.id.as_str()) {
             return fault("is listed twice");
         }
         let Some(select) = as_select(option) else {
             continue;
         };
         let mut values = HashSet::new();
-        if !select.options.iter().all(|it| values.insert(&it.value)) {
+        if !select
+            .options
+            .iter()
+            .all(|it| values.insert(it.value.as_str()))
+        {
             return fault("lists a value twice");
         }
-        if !values.contains(&select.current_value) {
+        if !values.contains(select.current_value.as_str()) {
             return fault("does not list its current value");
         }
     }

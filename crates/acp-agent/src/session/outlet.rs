@@ -14,7 +14,8 @@ use super::options::OptionsChanged;
 use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item, Phase, Seat, SeatId};
 use super::viewer::Chunk;
-use crate::journal::{Journal, is_history};
+use crate::journal::{CAN_STORE, Journal, is_history};
+use crate::note::Note;
 use crate::signal::Signal;
 use crate::size::json_size;
 use crate::unwind::Lock;
@@ -43,7 +44,7 @@ pub(crate) struct Outlet {
 /// What the outlet's lock guards.
 pub(crate) struct Audience {
     pub(super) outlet: Weak<Outlet>,
-    pub(super) is_shared: bool,
+    is_shared: bool,
     /// The session's id, from when it has opened.
     pub(super) session: Option<v1::SessionId>,
     pub(super) seats: Vec<Seat>,
@@ -69,13 +70,13 @@ pub(crate) struct Audience {
 #[derive(Clone, Copy)]
 enum Outgoing<'a> {
     Chunk(Chunk<'a>),
-    Note(&'a v1::SessionNotification),
+    Note(&'a Note),
 }
 
 /// What the seats that are not live have in common for one update, made when the first needs it.
 #[derive(Default)]
 struct Held {
-    note: Option<(Arc<v1::SessionNotification>, usize)>,
+    note: Option<(Note, usize)>,
     cut: Option<Cut>,
 }
 
@@ -112,7 +113,7 @@ impl Outlet {
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        self.patience.is_some()
+        CAN_STORE && self.patience.is_some()
     }
 
     pub(crate) fn journal(&self) -> Option<Arc<dyn Journal>> {
@@ -167,6 +168,11 @@ impl Outlet {
 }
 
 impl Audience {
+    #[inline]
+    pub(super) fn is_shared(&self) -> bool {
+        CAN_STORE && self.is_shared
+    }
+
     pub(crate) fn journal(&self) -> Option<&Arc<dyn Journal>> {
         self.journal.as_ref()
     }
@@ -193,12 +199,7 @@ impl Audience {
     }
 
     /// Sends an update that came through a handle of the link `origin`.
-    pub(crate) fn send(
-        &mut self,
-        origin: LinkId,
-        note: &v1::SessionNotification,
-        keep: Keep,
-    ) -> Result<()> {
+    pub(crate) fn send(&mut self, origin: LinkId, note: &Note, keep: Keep) -> Result<()> {
         if let (Some(chunk), Keep::Yes) = (Chunk::of(note), keep) {
             return self.send_chunk(origin, chunk);
         }
@@ -209,7 +210,7 @@ impl Audience {
         if let Some(journal) = &self.journal {
             journal.record(&note.session_id, &note.update, note.meta.as_ref());
         }
-        if self.is_shared {
+        if self.is_shared() {
             self.latest.follow(note);
         }
         Ok(())
@@ -225,9 +226,9 @@ impl Audience {
         let change = Arc::new(change);
         let mut sent = Ok(());
         for at in 0..self.seats.len() {
-            let seat = &mut self.seats[at];
-            if !self.is_shared && seat.link == origin && seat.phase == Phase::Live {
-                sent = seat.guest.viewer.options(&change);
+            let seat = &self.seats[at];
+            if !self.is_shared() && seat.link == origin && seat.phase == Phase::Live {
+                sent = self.seats[at].guest.viewer.options(&change);
             } else {
                 self.put(at, Item::Options(change.clone()), change.size());
             }
@@ -252,7 +253,9 @@ impl Audience {
         }
         self.fall_behind(at);
         let seat = &mut self.seats[at];
-        if let Some(journal) = self.journal.as_deref().filter(|_| seat.follows_journal()) {
+        if CAN_STORE
+            && let Some(journal) = self.journal.as_deref().filter(|_| seat.follows_journal())
+        {
             seat.cut(&Cut::of(journal));
         }
         seat.check_backlog();
@@ -264,7 +267,7 @@ impl Audience {
     #[inline]
     pub(super) fn is_direct(&self, at: usize) -> bool {
         let seat = &self.seats[at];
-        seat.phase == Phase::Live && (!self.is_shared || seat.guest.recipient.has_room())
+        seat.phase == Phase::Live && (!self.is_shared() || seat.guest.recipient.has_room())
     }
 
     /// The origin's seat goes first, so that an update which its link refuses reaches nobody.
@@ -286,9 +289,9 @@ impl Audience {
             };
             match sent.map_err(|error| (error.kind(), error)) {
                 Ok(()) => {}
-                Err((ErrorKind::Closed, _)) if self.is_shared => {}
+                Err((ErrorKind::Closed, _)) if self.is_shared() => {}
                 Err((_, error)) if own => return Err(error),
-                Err((ErrorKind::TooLarge, _)) => drop(seat.show(&update.to_note(), own)),
+                Err((ErrorKind::TooLarge, _)) => drop(self.seats[at].show(&update.to_note(), own)),
                 Err(_) => {}
             }
         }
@@ -298,17 +301,19 @@ impl Audience {
     #[cold]
     fn hold(&mut self, at: usize, own: bool, update: Outgoing<'_>, held: &mut Held) -> Result<()> {
         self.fall_behind(at);
+        let journal = match self.is_shared() && self.session.is_some() {
+            true => self.journal.as_deref(),
+            false => None,
+        };
         let seat = &mut self.seats[at];
-        let journal = self.journal.as_deref();
-        let journal = journal.filter(|_| self.is_shared && self.session.is_some());
         let rereadable = journal.filter(|_| update.can_be_reread(own));
         if seat.phase == Phase::Dropped || (rereadable.is_some() && seat.follows_journal()) {
             return Ok(());
         }
         let (note, size) = held.note.get_or_insert_with(|| {
             let note = update.to_note();
-            let size = json_size(&note);
-            (Arc::new(note), size)
+            let size = json_size(&*note);
+            (note, size)
         });
         let bytes = seat.held_bytes() + *size;
         if let Some(journal) = rereadable.filter(|_| bytes > self.held_bytes) {
@@ -336,7 +341,7 @@ impl Audience {
 }
 
 impl Outgoing<'_> {
-    fn to_note(self) -> v1::SessionNotification {
+    fn to_note(self) -> Note {
         match self {
             Self::Chunk(chunk) => chunk.to_note(),
             Self::Note(note) => note.clone(),

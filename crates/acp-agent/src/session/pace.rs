@@ -25,9 +25,10 @@ impl Audience {
 
     #[inline]
     fn link_delay(&mut self, link: LinkId) -> Option<Pending<'static, ()>> {
+        let is_shared = self.is_shared();
         if let Some(seat) = self.seats.iter_mut().find(|seat| seat.link == link) {
             let recipient = &seat.guest.recipient;
-            if !self.is_shared {
+            if !is_shared {
                 return (!recipient.has_room()).then(|| recipient.room());
             }
             if seat.phase == Phase::Live && recipient.has_room() {

@@ -132,7 +132,7 @@ impl<'a> Asking<'a> {
                 .ask(self.question, seat.link == self.origin)
             {
                 Ok(answer) => answer,
-                Err(error) if !audience.is_shared => return Err(error),
+                Err(error) if !audience.is_shared() => return Err(error),
                 Err(error) => Box::pin(std::future::ready(Err::<_, Error>(error))),
             };
             self.asked.push(Asked {

@@ -11,6 +11,7 @@ use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item};
 use super::viewer::{Outcome, TurnEvent};
 use crate::journal::Position;
+use crate::note::{Note, note};
 use crate::signal::Signal;
 use crate::{Error, Result};
 
@@ -54,7 +55,7 @@ impl Outlet {
     /// Begins a turn that the agent starts itself.
     pub(crate) fn begin_own_turn(self: &Arc<Self>, stop: &Arc<Signal>) -> Underway {
         let mut audience = self.lock();
-        let journal = audience.journal.as_ref().filter(|_| audience.is_shared);
+        let journal = audience.journal.as_ref().filter(|_| audience.is_shared());
         let start = journal.map(|journal| journal.position());
         let underway = self.begin(&mut audience, None, start, stop);
         audience.tell(&TurnEvent::Started, |_| true);
@@ -77,7 +78,7 @@ impl Outlet {
         let id = LazyCell::new(|| v1::MessageId::from(crate::unique_id()));
         let link = prompt.from.id();
         let journal = audience.journal.as_deref();
-        let before = journal.filter(|_| audience.is_shared).map(Cut::of);
+        let before = journal.filter(|_| audience.is_shared()).map(Cut::of);
         if let Some(journal) = journal {
             journal.record_prompt(prompt.content, &id, prompt.key)?;
         }
@@ -155,7 +156,7 @@ impl Audience {
         };
         turn.is_cancelled = true;
         turn.stop.trip_with(meta);
-        if self.is_shared || turn.prompter.is_none() {
+        if turn.prompter.is_none() || self.is_shared() {
             self.tell(&TurnEvent::Cancelled, |link| Some(link) != by);
         }
     }
@@ -219,10 +220,10 @@ fn user_chunks(
     session: &v1::SessionId,
     id: &v1::MessageId,
     prompt: &[v1::ContentBlock],
-) -> Vec<v1::SessionNotification> {
+) -> Vec<Note> {
     let chunks = prompt.iter().map(|block| {
         let chunk = v1::ContentChunk::new(block.clone()).message_id(id.clone());
-        v1::SessionNotification::new(session, v1::SessionUpdate::UserMessageChunk(chunk))
+        note(session, v1::SessionUpdate::UserMessageChunk(chunk), None)
     });
     chunks.collect()
 }

@@ -18,6 +18,7 @@ use super::options::OptionsChanged;
 use super::recipient::{LinkId, Recipient};
 use super::viewer::{Chunk, TurnEvent, Viewer};
 use crate::journal::{Journal, Position, smaller};
+use crate::note::Note;
 use crate::size::json_size;
 use crate::{ErrorKind, Result};
 
@@ -42,7 +43,7 @@ pub(super) enum Phase {
 
 pub(super) enum Item {
     /// An update, and whether it came through this link's handle.
-    Update(Arc<v1::SessionNotification>, bool),
+    Update(Note, bool),
     /// A stretch of the journal. One with no end takes in whatever is recorded next.
     Journal(Position, Option<Position>),
     Options(Arc<OptionsChanged>),
@@ -58,14 +59,14 @@ pub(super) enum Item {
 /// The journal at one moment: where it ends, and the updates that it has not written yet.
 pub(super) struct Cut {
     pub(super) position: Position,
-    pub(super) unwritten: Vec<(Arc<v1::SessionNotification>, usize)>,
+    pub(super) unwritten: Vec<(Note, usize)>,
 }
 
 impl Cut {
     pub(super) fn of(journal: &dyn Journal) -> Self {
         let unwritten = journal.unwritten().into_iter().map(|note| {
-            let size = json_size(&note);
-            (Arc::new(note), size)
+            let size = json_size(&*note);
+            (note, size)
         });
         Self {
             unwritten: unwritten.collect(),
@@ -208,7 +209,7 @@ impl Seat {
         };
         match shown {
             Err(error) if error.kind() == ErrorKind::TooLarge => {
-                let mut pieces = smaller(note.clone()).into_iter();
+                let mut pieces = smaller(note).into_iter();
                 pieces.try_for_each(|piece| self.show(&piece, own))
             }
             shown => shown,

@@ -7,6 +7,7 @@ use acp_types::{RpcError, v1};
 use super::options::{Options, OptionsChanged};
 use crate::Result;
 use crate::journal::{Pending, Voice};
+use crate::note::{Note, note};
 
 /// One connection's view of one session. It fits everything to its client, and sends it at once.
 ///
@@ -70,14 +71,17 @@ impl<'a> Chunk<'a> {
         })
     }
 
-    pub(crate) fn to_note(self) -> v1::SessionNotification {
+    pub(crate) fn to_update(self) -> v1::SessionUpdate {
         let mut chunk = v1::ContentChunk::new(self.text);
         chunk.message_id = self.message_id.cloned();
-        let update = match self.voice {
+        match self.voice {
             Voice::Message => v1::SessionUpdate::AgentMessageChunk(chunk),
             Voice::Thought => v1::SessionUpdate::AgentThoughtChunk(chunk),
-        };
-        v1::SessionNotification::new(self.session, update)
+        }
+    }
+
+    pub(crate) fn to_note(self) -> Note {
+        note(self.session, self.to_update(), None)
     }
 }
 

@@ -120,8 +120,8 @@ async fn fill(
     let (mut at, end) = (Position::START, Position(original.end));
     while at < end {
         let page = history::read(lease, at, end).await.map_err(cannot_read)?;
-        for (_, note) in page.entries {
-            let mut note = serde_json::to_value(note)?;
+        for note in page.entries {
+            let mut note = serde_json::to_value(&*note)?;
             rename(&mut note, ids);
             let note: SessionNotification = serde_json::from_value(note)?;
             copy.check_room()?;

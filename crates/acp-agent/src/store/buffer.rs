@@ -1,11 +1,12 @@
 //! Turns what a session records into batches of lines. No I/O.
 
-use acp_types::v1::{self, SessionId, SessionNotification, SessionUpdate};
+use acp_types::v1::{self, SessionId, SessionUpdate};
 use serde::Serialize;
 
 use super::contract::{Batch, StoreError};
 use super::format::{self, Edit, PromptKey, SUMMARY_DISTANCE, Summary, Text, listed_title};
 use super::held::Held;
+use crate::note::Note;
 
 const BATCH_BYTES: usize = 64 << 10;
 /// Adjacent chunks of a message are joined up to this size.
@@ -151,7 +152,7 @@ impl Buffer {
         })
     }
 
-    pub(super) fn unwritten(&self) -> Vec<SessionNotification> {
+    pub(super) fn unwritten(&self) -> Vec<Note> {
         self.held.updates()
     }
 

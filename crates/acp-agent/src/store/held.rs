@@ -8,9 +8,10 @@
 
 use std::collections::HashMap;
 
-use acp_types::v1::{self, SessionId, SessionNotification, SessionUpdate, ToolCallUpdate};
+use acp_types::v1::{self, SessionId, SessionUpdate, ToolCallUpdate};
 use serde::Serialize;
 
+use crate::note::{Note, note};
 use crate::size::json_size;
 
 /// Until this much of a value has been written, every version is.
@@ -134,12 +135,12 @@ impl Held {
     }
 
     /// The updates that bring the written history up to date.
-    pub(super) fn updates(&self) -> Vec<SessionNotification> {
+    pub(super) fn updates(&self) -> Vec<Note> {
         let calls = self.calls.iter();
         let calls = calls.filter_map(|((session, id), call)| Some((session, call.patch(id)?)));
         let plans = self.plans.iter();
         let plans = plans.filter_map(|(session, plan)| Some((session, plan.update.held.clone()?)));
-        let note = |(session, update)| SessionNotification::new(session, update);
+        let note = |(session, update)| note(session, update, None);
         calls.chain(plans).map(note).collect()
     }
 }

@@ -6,6 +6,7 @@ use super::buffer::JOINED_BYTES;
 use super::contract::{Lease, StoreError};
 use super::format::{self, Line, Text};
 use crate::journal::{Page, Position};
+use crate::note::Note;
 
 /// A history that reaches past this has its adjacent chunks joined as it is read. That matters for
 /// one that was stored a chunk to a line; a short one is replayed as it stands.
@@ -48,29 +49,28 @@ fn cut_short() -> StoreError {
 /// The updates in `lines`, which begin at `from`, as far as `to`.
 pub(super) fn page(lines: &[u8], from: Position, to: Position) -> Page {
     let (mut entries, mut next) = (Vec::new(), from);
-    let mut joined: Option<(Position, Text<'_>)> = None;
-    let note = |(at, text): (Position, Text<'_>)| (at, text.into_note());
+    let mut joined: Option<Text<'_>> = None;
+    let note = |text: Text<'_>| Note::new(text.into_note());
     for line in format::lines(lines) {
         if next >= to {
             break;
         }
-        let at = next;
         next.0 += line.len() as u64;
         match Line::parse(line) {
             Ok(Line::Text(chunk)) => match &mut joined {
-                Some((_, joined))
+                Some(joined)
                     if to.0 > LONG
                         && joined.text.len() + chunk.text.len() <= JOINED_BYTES
                         && joined.is_continued_by(&chunk) =>
                 {
                     joined.text.to_mut().push_str(&chunk.text);
                 }
-                _ => entries.extend(joined.replace((at, chunk)).map(note)),
+                _ => entries.extend(joined.replace(chunk).map(note)),
             },
             Ok(Line::Update(update)) => {
                 entries.extend(joined.take().map(note));
                 match serde_json::from_str(update.get()) {
-                    Ok(note) => entries.push((at, note)),
+                    Ok(note) => entries.push(Note::new(note)),
                     // No client could read it either, and it must not cost the user the session.
                     Err(_) => tracing::warn!("a stored update is not valid and was not replayed"),
                 }

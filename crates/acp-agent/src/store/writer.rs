@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 use std::{any::Any, io};
 
-use acp_types::v1::{self, MessageId, SessionId, SessionNotification, SessionUpdate};
+use acp_types::v1::{self, MessageId, SessionId, SessionUpdate};
 use async_trait::async_trait;
 use serde_json::value::RawValue;
 use tokio::runtime::Handle;
@@ -26,6 +26,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::journal::{
     Journal, Page, Pending, Position, Reopening, Restored, Values, Voice, is_history,
 };
+use crate::note::Note;
 use crate::unwind::Lock;
 
 /// Past this many uncommitted bytes, a writer that can wait does so for a store that queues. For
@@ -82,7 +83,7 @@ impl Writer {
             options,
             subagents: recovery.subagents,
             prompt_keys: recovery.prompt_keys,
-            endings: recovery.interrupted.endings(),
+            endings: Vec::from_iter(recovery.interrupted.endings().into_iter().map(Note::new)),
         })
     }
 
@@ -398,7 +399,7 @@ impl Journal for Writer {
         history::read(&**lease, from, to).await.map_err(cannot_read)
     }
 
-    fn unwritten(&self) -> Vec<SessionNotification> {
+    fn unwritten(&self) -> Vec<Note> {
         self.state.lock().buffer.unwritten()
     }
 

@@ -7,6 +7,7 @@
 //! The author's values are never dropped under the lock, since their `Drop` may call back in.
 
 mod queue;
+mod ticket;
 
 use std::any::Any;
 use std::collections::{HashMap, VecDeque};
@@ -18,6 +19,8 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 pub(crate) use self::queue::Purpose;
 use self::queue::{Place, promote};
+pub(crate) use self::ticket::{Reservation, Ticket};
+use crate::journal::CAN_STORE;
 use crate::session::{LinkId, Outlet, Session};
 use crate::signal::Signal;
 use crate::unwind::Lock;
@@ -143,7 +146,7 @@ impl Table {
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        self.is_shared
+        CAN_STORE && self.is_shared
     }
 
     /// Queues a request of `link`'s behind the earlier ones for its session, or refuses it.
@@ -160,7 +163,8 @@ impl Table {
         }
         let slot = inner.slots.get(id);
         if let Purpose::Turn(_) | Purpose::Change | Purpose::SetUp = purpose {
-            let is_stranger = |it: &Slot| self.is_shared && link.is_some_and(|link| !it.has(link));
+            let is_stranger =
+                |it: &Slot| self.is_shared() && link.is_some_and(|link| !it.has(link));
             if slot.is_none_or(is_stranger) {
                 return Err(Error::unknown_session(id));
             }
@@ -229,12 +233,7 @@ impl Table {
         let slot = inner.slots.entry(id.clone()).or_default();
         slot.queue.push_back(place.clone());
         promote(&slot.queue);
-        Ticket {
-            table: self.clone(),
-            id: id.clone(),
-            place,
-            has_left: false,
-        }
+        Ticket::new(self.clone(), id.clone(), place)
     }
 
     fn remove(&self, inner: &mut Inner, id: &SessionId, place: &Arc<Place>) {
@@ -279,6 +278,7 @@ impl Table {
         live.ok_or_else(|| Error::unknown_session(id))
     }
 
+    #[cfg(feature = "unstable-v2")]
     pub(crate) fn sessions(&self) -> Vec<Arc<Session>> {
         let inner = self.inner.lock();
         let open = inner.slots.values().filter_map(|it| it.session.as_ref());
@@ -291,7 +291,7 @@ impl Table {
         let meta = meta.map(Arc::new);
         let inner = self.inner.lock();
         if let Some(slot) = inner.slots.get(id) {
-            if !self.is_shared || slot.has(link) {
+            if !self.is_shared() || slot.has(link) {
                 slot.cancel(Some(link), meta.as_ref(), |it| it.link == Some(link));
             }
         } else if let Some(child) = inner.children.get(id).filter(|child| child.cancellable)
@@ -397,141 +397,6 @@ impl Table {
     pub(crate) fn end_child_turn(&self, id: &SessionId) {
         if let Some(child) = self.inner.lock().children.get_mut(id) {
             child.turn = None;
-        }
-    }
-}
-
-/// Room for one more session or subagent.
-pub(crate) struct Reservation(Arc<Table>);
-
-impl Reservation {
-    /// Trades the room for the first ticket of a session that now has its id.
-    pub(crate) fn claim(self, id: &SessionId, link: LinkId) -> Result<Ticket> {
-        let mut inner = self.0.inner.lock();
-        inner.check_unused(id)?;
-        Ok(self.0.issue(&mut inner, id, Purpose::Open, Some(link)))
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.0.inner.lock().reserved -= 1;
-    }
-}
-
-/// A place in a session's queue. Dropping it lets the next request in.
-pub(crate) struct Ticket {
-    table: Arc<Table>,
-    id: SessionId,
-    place: Arc<Place>,
-    has_left: bool,
-}
-
-impl Ticket {
-    pub(crate) fn id(&self) -> &SessionId {
-        &self.id
-    }
-
-    /// Answers and leaves in one step, so that a client which has the answer finds the room too.
-    pub(crate) fn leave(mut self, respond: impl FnOnce()) {
-        let mut inner = self.table.inner.lock();
-        respond();
-        self.table.remove(&mut inner, &self.id, &self.place);
-        self.has_left = true;
-    }
-
-    pub(crate) async fn ready(&self) {
-        self.place.go.wait().await;
-    }
-
-    /// The signal that cancels this ticket's turn.
-    pub(crate) fn stop(&self) -> &Arc<Signal> {
-        &self.place.stop
-    }
-
-    /// Whether the prompt was cancelled while it waited for another request.
-    pub(crate) fn never_started(&self) -> bool {
-        self.place.never_started.load(Relaxed)
-    }
-
-    /// A callback that cancels this one prompt and lets it leave the queue at once.
-    pub(crate) fn withdrawal(&self) -> impl FnOnce() + Send + 'static {
-        let place = self.place.clone();
-        move || {
-            place.cancel(None);
-            place.go.trip();
-        }
-    }
-
-    /// Whether nothing that uses the session is ahead.
-    pub(crate) fn is_first(&self) -> bool {
-        let inner = self.table.inner.lock();
-        let mut queue = inner
-            .slots
-            .get(&self.id)
-            .into_iter()
-            .flat_map(|it| &it.queue);
-        let first = queue.find(|it| !matches!(it.purpose, Purpose::Leave | Purpose::Release));
-        first.is_some_and(|first| Arc::ptr_eq(first, &self.place))
-    }
-
-    pub(crate) fn is_behind_turn(&self) -> bool {
-        let inner = self.table.inner.lock();
-        let slot = inner.slots.get(&self.id);
-        slot.is_some_and(|slot| slot.turns().next().is_some())
-    }
-
-    pub(crate) fn live(&self) -> Result<Live> {
-        self.table.live(&self.id)
-    }
-
-    pub(crate) fn outlet(&self) -> Option<Arc<Outlet>> {
-        self.table.inner.lock().slots.get(&self.id)?.outlet()
-    }
-
-    pub(crate) fn take(&self) -> Option<Owned> {
-        let mut inner = self.table.inner.lock();
-        inner.slots.get_mut(&self.id)?.session.take()
-    }
-
-    /// Takes the session out if it has no viewer and no other request wants it. Later requests wait
-    /// for the ticket that comes with it.
-    pub(crate) fn take_if_unwanted(&self) -> Option<(Owned, Ticket)> {
-        let mut inner = self.table.inner.lock();
-        let slot = inner.slots.get_mut(&self.id)?;
-        let mut queue = slot.queue.iter();
-        let is_wanted = queue.any(|it| !matches!(it.purpose, Purpose::Leave | Purpose::Release));
-        if is_wanted || !slot.outlet()?.lock().is_deserted() {
-            return None;
-        }
-        let session = slot.session.take()?;
-        Some((
-            session,
-            self.table.issue(&mut inner, &self.id, Purpose::End, None),
-        ))
-    }
-
-    /// Opens the session to other requests. After the table's end it is closed instead.
-    pub(crate) fn put(&self, session: Owned) {
-        let mut inner = self.table.inner.lock();
-        let is_drained = inner.is_drained;
-        let left_over = match inner.slots.get_mut(&self.id) {
-            Some(slot) if !is_drained => {
-                slot.outlet = Arc::downgrade(session.0.session.outlet());
-                slot.session.replace(session)
-            }
-            _ => Some(session),
-        };
-        drop(inner);
-        drop(left_over);
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        if !self.has_left {
-            let table = &self.table;
-            table.remove(&mut table.inner.lock(), &self.id, &self.place);
         }
     }
 }

@@ -118,7 +118,7 @@ impl Turn {
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
         let update = update.into();
         if let Some(chunk) = Chunk::of_update(self.session().id(), &update) {
-            return self.send_chunk(chunk).await;
+            return self.stream(chunk.voice, chunk.message_id, chunk.text).await;
         }
         self.send(update, None).await
     }
@@ -178,10 +178,10 @@ impl Turn {
         let session = self.session();
         if settles {
             session.room().await?;
-            session.send(update, meta, Keep::Yes, || self.check_not_over())
+            session.send(update, meta, Keep::Yes, &|| self.check_not_over())
         } else {
             self.room().await?;
-            session.send(update, meta, Keep::Yes, || self.check_running())
+            session.send(update, meta, Keep::Yes, &|| self.check_running())
         }
     }
 
@@ -222,9 +222,9 @@ impl Turn {
         let (link, stop) = (session.link(), &self.0.stop);
         let asking = Asking::begin(session.session(), link, question, stop, &running)?;
         let waiting = v1::StateUpdate::RequiresAction(v1::RequiresActionStateUpdate::default());
-        session.report_state(waiting, running);
+        session.report_state(waiting, &running);
         let answer = self.until_cancelled(asking.answer(&running)).await?;
-        session.report_state(crate::handle::running(), running);
+        session.report_state(crate::handle::running(), &running);
         let (answer, from) = running().and(answer)?;
         Ok((answer, ClientConnection::of(from)))
     }
@@ -242,7 +242,7 @@ impl Turn {
             return Err(Error::misuse("Two tool calls have the same id"));
         }
         let running = || self.check_running();
-        self.session().send(update, None, Keep::Yes, running)?;
+        self.session().send(update, None, Keep::Yes, &running)?;
         unfinished.insert(item, shown);
         Ok(())
     }
@@ -254,7 +254,7 @@ impl Turn {
             return self.check_not_over();
         }
         let session = self.session();
-        session.send(update, None, Keep::Regardless, || Ok(()))?;
+        session.send(update, None, Keep::Regardless, &|| Ok(()))?;
         unfinished.remove(item);
         Ok(())
     }

@@ -122,7 +122,7 @@ impl Running {
         let send = |update| {
             drop(
                 turn.session()
-                    .send(update, None, Keep::Regardless, || Ok(())),
+                    .send(update, None, Keep::Regardless, &|| Ok(())),
             )
         };
         for (item, shown) in unfinished {

@@ -14,10 +14,10 @@ use tokio::time::Instant;
 
 use super::output::{TAIL_BYTES, Tail};
 use super::{Turn, Unfinished};
-use crate::Result;
 use crate::session::Keep;
 use crate::size::json_size;
 use crate::unwind::Lock;
+use crate::{Result, task};
 
 const BYTES_A_SECOND: f64 = (256 << 10) as f64;
 /// How far the budget may be spent ahead.
@@ -99,7 +99,8 @@ impl Shown {
         }
         if shown.is_stale() && !std::mem::replace(&mut shown.has_timer, true) {
             let (this, turn, due) = (Arc::downgrade(this), turn.clone(), shown.paid_at);
-            turn.session().client().runtime().clone().spawn(async move {
+            let runtime = turn.session().client().runtime().clone();
+            let timer = async move {
                 tokio::time::sleep(due.saturating_duration_since(Instant::now() + BURST)).await;
                 turn.session().room_to_finish().await;
                 if let Some(this) = this.upgrade() {
@@ -108,7 +109,8 @@ impl Shown {
                     // What fails now stays gathered, and fails the next call that sends it.
                     let _ = shown.flush(&turn);
                 }
-            });
+            };
+            task::spawn(&runtime, Box::pin(timer));
         }
         Ok(())
     }
@@ -222,7 +224,7 @@ impl Shown {
         } else {
             let not_over = || turn.check_not_over();
             turn.session()
-                .send(sent.into(), None, Keep::Yes, not_over)?;
+                .send(sent.into(), None, Keep::Yes, &not_over)?;
         }
 
         let mut cost = Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND);

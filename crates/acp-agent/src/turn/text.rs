@@ -4,7 +4,7 @@
 use acp_types::v1;
 
 use super::{Turn, refusal};
-use crate::journal::Voice;
+use crate::journal::{Pending, Voice};
 use crate::session::{Audience, Chunk};
 use crate::{Result, unique_id};
 
@@ -12,54 +12,46 @@ impl Turn {
     /// Appends Markdown text to the agent's answer. It waits while the client is behind. Empty text
     /// sends nothing.
     pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
-        let sent = self.try_send(Voice::Message, text.as_ref());
-        if let Some(wait) = sent.transpose() {
-            self.wait(wait).await?;
-            self.send_text(Voice::Message, None, text.as_ref())?;
-        }
-        Ok(())
+        let text = text.as_ref();
+        self.stream(Voice::Message, None, text).await
     }
 
     /// Appends text to the agent's visible reasoning.
     pub async fn think(&self, text: impl AsRef<str>) -> Result<()> {
-        let sent = self.try_send(Voice::Thought, text.as_ref());
-        if let Some(wait) = sent.transpose() {
-            self.wait(wait).await?;
-            self.send_text(Voice::Thought, None, text.as_ref())?;
-        }
-        Ok(())
+        let text = text.as_ref();
+        self.stream(Voice::Thought, None, text).await
     }
 
-    /// Sends an update that is nothing but text, under the id that its author gave it.
-    pub(super) async fn send_chunk(&self, chunk: Chunk<'_>) -> Result<()> {
-        let (session, link) = (self.session(), self.session().link());
-        let delay = match session.lock(|| self.check_running()) {
-            Ok(mut audience) => match audience.delay(link) {
-                None => return audience.send_chunk(link, chunk),
-                Some(delay) => Ok(delay),
-            },
-            Err(error) => Err(error),
-        };
-        self.wait(delay).await?;
-        let mut audience = session.lock(|| self.check_running())?;
-        audience.send_chunk(link, chunk)
+    /// Sends text as soon as the client and the store have room.
+    pub(super) async fn stream(
+        &self,
+        voice: Voice,
+        message_id: Option<&v1::MessageId>,
+        text: &str,
+    ) -> Result<()> {
+        match self.try_send(voice, message_id, text) {
+            Ok(None) => return Ok(()),
+            Ok(Some(delay)) => self.until_cancelled(delay).await??,
+            Err(_) if self.is_cancelled() => return Err(refusal().await),
+            Err(error) => return Err(error),
+        }
+        self.send_text(voice, message_id, text)
     }
 
     /// Sends the text, or gives what it has to wait for.
-    fn try_send(&self, voice: Voice, text: &str) -> Result<Option<Delay>> {
+    fn try_send(
+        &self,
+        voice: Voice,
+        message_id: Option<&v1::MessageId>,
+        text: &str,
+    ) -> Result<Option<Pending<'static, ()>>> {
         let session = self.session();
         let mut audience = session.lock(|| self.check_running())?;
         match audience.delay(session.link()) {
-            None => self.put(&mut audience, voice, None, text).map(|()| None),
+            None => self
+                .put(&mut audience, voice, message_id, text)
+                .map(|()| None),
             delay => Ok(delay),
-        }
-    }
-
-    async fn wait(&self, delay: Result<Delay>) -> Result<()> {
-        match delay {
-            Ok(delay) => self.until_cancelled(delay).await?,
-            Err(_) if self.is_cancelled() => Err(refusal().await),
-            Err(error) => Err(error),
         }
     }
 
@@ -97,5 +89,3 @@ impl Turn {
         audience.send_chunk(session.link(), chunk)
     }
 }
-
-type Delay = crate::journal::Pending<'static, ()>;

@@ -9,8 +9,7 @@ use super::json::{rename, without_nulls};
 
 const UNSUPPORTED_VERSION: ErrorCode = ErrorCode::new(-32022);
 
-/// The offer as the agent's author sees it, if version 2 is the one to answer it with.
-pub(in crate::link) fn offer(
+pub(super) fn offer(
     request: &IncomingRequest<'_>,
 ) -> Result<Option<v1::InitializeRequest>, RpcError> {
     let params: Value = request.params()?;
@@ -46,8 +45,7 @@ pub(in crate::link) fn offer(
     Ok(Some(offer))
 }
 
-/// Rewrites the response of version 1.
-pub(in crate::link) fn welcome(mut v1: Value) -> Value {
+pub(super) fn welcome(mut v1: Value) -> Value {
     let mut all = v1["agentCapabilities"].take();
     let mut take = |key| {
         all.as_object_mut()

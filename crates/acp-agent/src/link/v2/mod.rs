@@ -9,6 +9,7 @@ mod json;
 mod rewrite;
 mod view;
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use acp_peer::{IncomingRequest, Reply};
@@ -16,11 +17,11 @@ use acp_types::v1;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(super) use self::handshake::{offer, welcome};
 use self::json::without_nulls;
 use self::view::StateView;
 use super::gate;
-use super::requests::{Link, Wanted, served};
+use super::initialize::Dialect;
+use super::requests::{Link, Read, Wanted, served};
 use crate::handle::{Changed, Choice};
 use crate::host::{Opened, PromptReply};
 use crate::setup::Opening;
@@ -28,14 +29,21 @@ use crate::{ClientConnection, Error, Result};
 
 const KEY_CHARS: usize = 255;
 
-pub(super) fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+pub(crate) const V2: Dialect = Dialect {
+    offer: handshake::offer,
+    welcome: handshake::welcome,
+    route,
+};
+
+fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
     match incoming.method() {
         "session/prompt" => prompt(link, incoming),
         "session/set_config_option" => set_option(link, incoming),
-        "session/new" => open(link, incoming, Opening::New),
-        "session/resume" => open(link, incoming, Opening::Resume),
-        "session/fork" if link.routes.optional.fork => open(link, incoming, Opening::Fork),
-        "session/list" => link.list(incoming),
+        "session/new" => open(link, incoming, Wanted::new),
+        "session/resume" => open(link, incoming, Wanted::resume),
+        "session/fork" if link.routes.optional.fork => open(link, incoming, Wanted::fork),
+        "session/list" if link.routes.optional.can_list() => link.list(incoming),
+        "session/list" => list_open(link, incoming),
         "session/close" => link.close(incoming),
         "session/delete" => link.delete(incoming),
         "auth/login" => served(lists_sign_in(link)).and_then(|()| link.authenticate(incoming)),
@@ -55,10 +63,10 @@ fn lists_sign_in(link: &Link) -> bool {
     methods.any(|method| terminal || !matches!(method, v1::AuthMethod::Terminal(_)))
 }
 
-fn open(link: &Link, incoming: &IncomingRequest<'_>, opening: Opening) -> Result<Reply> {
+fn open(link: &Link, incoming: &IncomingRequest<'_>, read: Read) -> Result<Reply> {
     link.check_signed_in()?;
-    let mut wanted = Wanted::read(opening, incoming)?;
-    if opening == Opening::Resume {
+    let mut wanted = read(incoming)?;
+    if wanted.opening == Opening::Resume {
         match wanted.workspace.unknown.remove("replayFrom") {
             None | Some(Value::Null) => {}
             Some(cursor) if cursor["type"] == "start" => wanted.opening = Opening::Load,
@@ -103,6 +111,27 @@ fn opened(_: &ClientConnection, id: Option<&v1::SessionId>, opened: Opened<'_>) 
         "sessionId": id,
         "configOptions": options.map(|it| rewrite::options(&it)),
         "_meta": opened.meta,
+    }))
+}
+
+/// With no store and no handler, only the open sessions are known.
+fn list_open(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    let request = link.read_list(incoming)?;
+    if request.cursor.is_some() {
+        return Err(Error::invalid_params(
+            "`cursor` is not one that this agent gave out",
+        ));
+    }
+    let table = link.sessions.table.clone();
+    Ok(link.reply(async move {
+        let mut open = table.sessions();
+        open.retain(|it| request.cwd.as_ref().is_none_or(|cwd| *cwd == it.cwd));
+        open.sort_by_cached_key(|it| Reverse(it.outlet().lock().active_at));
+        Ok(v1::ListSessionsResponse::new(open.iter().map(|session| {
+            let mut info = v1::SessionInfo::new(session.id().clone(), session.cwd.clone());
+            info.additional_directories = session.additional_directories.clone();
+            info
+        })))
     }))
 }
 

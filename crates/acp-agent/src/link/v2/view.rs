@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::json::without_nulls;
 use super::rewrite;
+use crate::elicitation::drop_patterns;
 use crate::journal::{Pending, Voice};
 use crate::link::fit;
 use crate::link::requests::{Link, Wanted};
@@ -350,8 +351,15 @@ impl Viewer for StateView {
     }
 
     fn ask(&self, question: &Question, _: bool) -> Result<Pending<'static, Answer>> {
-        let Question::Permission(request) = question else {
-            return self.view.ask(question, false);
+        let request = match question {
+            Question::Permission(request) => request,
+            Question::Elicitation(session, request) => {
+                let mut request = request.clone();
+                drop_patterns(&mut request);
+                return self
+                    .view
+                    .ask(&Question::Elicitation(session.clone(), request), false);
+            }
         };
         let client = &self.view.client;
         let call = fit::tool_update(client.capabilities(), &request.tool_call, false);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use acp_types::v1;
 
-use super::Sessions;
+use crate::host::Sessions;
 use crate::journal::Voice;
 use crate::session::{Audience, Chunk, Keep, Outlet, Session};
 use crate::table::{Owned, Purpose, Ticket};
@@ -17,10 +17,7 @@ const UNWATCHED: &str =
     "\n\nThis turn was cancelled because it ran for too long with nobody watching.";
 
 impl Sessions {
-    pub(super) fn keep(self: &Arc<Self>, session: &Session) {
-        if self.routes.optional.store.is_none() {
-            return;
-        }
+    pub(super) fn watch(self: &Arc<Self>, session: &Session) {
         let (sessions, id, outlet) = (self.clone(), session.id().clone(), session.outlet().clone());
         tokio::spawn(async move {
             let ended = tokio::select! {

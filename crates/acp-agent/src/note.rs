@@ -1,0 +1,16 @@
+//! An update on its way out.
+
+use std::sync::Arc;
+
+use acp_types::v1::{Meta, SessionId, SessionNotification, SessionUpdate};
+
+/// Viewers that are behind share the one copy. The `Arc` also keeps the code that frees an update,
+/// which is long, out of every module that holds one.
+pub(crate) type Note = Arc<SessionNotification>;
+
+#[inline(never)]
+pub(crate) fn note(session: &SessionId, update: SessionUpdate, meta: Option<Meta>) -> Note {
+    let mut note = SessionNotification::new(session, update);
+    note.meta = meta;
+    Arc::new(note)
+}
