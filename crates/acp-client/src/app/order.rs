@@ -57,6 +57,15 @@ impl Ticket {
         self.order.serving.load(Ordering::Acquire) == self.number
     }
 
+    /// Waits until the calls of all earlier tickets have ended. `session_update` is called only then,
+    /// since the event stream takes the update in that call, and not when its future is polled.
+    pub(crate) fn up(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| match self.is_up() {
+            true => Poll::Ready(()),
+            false => self.poll_up(cx),
+        })
+    }
+
     fn poll_up(&self, cx: &task::Context<'_>) -> Poll<()> {
         let mut later = lock(&self.order.later);
         if self.is_up() {
@@ -69,9 +78,7 @@ impl Ticket {
     /// Runs one call into the app, after those of all earlier tickets. A panic costs that call alone.
     pub(crate) async fn deliver(&self, call: impl Future<Output = ()>) {
         let order = &self.order;
-        if !self.is_up() {
-            poll_fn(|cx| self.poll_up(cx)).await;
-        }
+        self.up().await;
         let mut call = pin!(CURRENT.scope(order.id, AssertUnwindSafe(call).catch_unwind()));
         // Most calls finish at once, and need no timer.
         let outcome = match poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {

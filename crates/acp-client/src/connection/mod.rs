@@ -175,7 +175,10 @@ impl Connection {
 async fn deliver(call: Call, ticket: &Ticket, connection: &Connection) {
     let client = ticket.client();
     match call {
-        Call::Update(cx, update) => ticket.deliver(client.session_update(cx, *update)).await,
+        Call::Update(cx, update) => {
+            ticket.up().await;
+            ticket.deliver(client.session_update(cx, *update)).await;
+        }
         Call::Event(cx, event) => ticket.deliver(client.event(cx, *event)).await,
         Call::TurnEnded(cx, result, caller) => {
             let result = Failure::settle(result).await;

@@ -145,7 +145,12 @@ impl EventSender {
 
 #[async_trait]
 impl Client for EventSender {
-    async fn session_update(&self, cx: Context, notification: v1::SessionNotification) {
+    /// Spelled out, so that an update which finds room costs no boxed future.
+    fn session_update<'a: 'future, 'future>(
+        &'a self,
+        cx: Context,
+        notification: v1::SessionNotification,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send + 'future>> {
         let event = event!(
             cx.scope,
             Update {
@@ -154,7 +159,12 @@ impl Client for EventSender {
                 repeat: cx.is_repeat(),
             }
         );
-        self.send(event, cx.size).await;
+        let mut state = self.queue().state();
+        if !state.has_room(UPDATE_BUDGET) {
+            return Box::pin(self.send(event, cx.size));
+        }
+        state.push(event, cx.size);
+        Box::pin(std::future::poll_fn(|_| Poll::Ready(())))
     }
 
     async fn request_permission(

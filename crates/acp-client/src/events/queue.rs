@@ -46,6 +46,10 @@ pub(super) struct State {
 }
 
 impl State {
+    pub(super) fn has_room(&self, budget: usize) -> bool {
+        self.bytes < budget
+    }
+
     pub(super) fn push(&mut self, event: Event, size: usize) {
         if !self.reader_gone {
             let cost = size + size_of::<Event>();
@@ -76,7 +80,7 @@ impl Queue {
         loop {
             let room = {
                 let mut state = self.state();
-                if state.bytes < budget {
+                if state.has_room(budget) {
                     return write(&mut state);
                 }
                 state.writer_waits = true;

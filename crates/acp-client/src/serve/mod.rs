@@ -139,7 +139,9 @@ impl Incoming {
         Ok(match note.method() {
             v1::SessionNotification::METHOD => {
                 let mut update = note.params()?;
-                self.stencil.learn(note.line(), &mut update);
+                if note.weight() == note.size() {
+                    self.stencil.learn(note.line(), &mut update);
+                }
                 self.update(update, note.weight())
             }
             v1::CompleteElicitationNotification::METHOD => self.complete(note.params()?),

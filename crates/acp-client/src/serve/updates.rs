@@ -21,6 +21,7 @@ impl Incoming {
             Some(cx) if further.is_empty() && steps.is_empty() => {
                 let ticket = connection.order.ticket();
                 return Work::future(async move {
+                    ticket.up().await;
                     let call = ticket.client().session_update(cx.sized(size), update);
                     ticket.deliver(call).await;
                 });
