@@ -1,5 +1,6 @@
 //! What a client of version 1 is shown of a session.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use acp_peer::Template;
@@ -20,6 +21,8 @@ use crate::{ClientConnection, Result};
 
 /// Tells a client why the agent is about to hang up on it.
 const DISCONNECT: &str = "_acp-rs/disconnect";
+/// A text longer than this pays for its template at once, which escapes faster and reserves its room.
+const LONG_TEXT: usize = 2048;
 
 pub(super) struct View {
     pub(super) client: ClientConnection,
@@ -32,12 +35,29 @@ pub(super) struct View {
     stream: Option<Stream>,
 }
 
-/// The message whose chunk went out last. From its second chunk on, only the text is serialized.
+/// The message whose chunk went out last. From its second chunk on, or its first long one, only
+/// the text is serialized.
 struct Stream {
     session: v1::SessionId,
     voice: Voice,
     message_id: Option<v1::MessageId>,
     template: Option<Template>,
+}
+
+impl Stream {
+    #[inline]
+    fn is_continued_by(&self, chunk: &Chunk<'_>) -> bool {
+        let (ours, its) = (self.session.as_str(), chunk.session.as_str());
+        (self.voice, self.message_id.as_ref()) == (chunk.voice, chunk.message_id)
+            && (std::ptr::eq(ours, its) || ours == its)
+    }
+}
+
+#[inline(never)]
+fn template(chunk: Chunk<'_>) -> acp_peer::Result<Template> {
+    Template::new(|text| {
+        v1::SessionNotification::new(chunk.session, Chunk { text, ..chunk }.to_update())
+    })
 }
 
 #[derive(Serialize)]
@@ -95,6 +115,29 @@ impl View {
         Ok(self.client.peer().notify_now_untyped(method, &params)?)
     }
 
+    /// Sends the first chunk of a message.
+    #[inline(never)]
+    fn begin_stream(&mut self, chunk: Chunk<'_>) -> Result<()> {
+        if self.hides(chunk.session) {
+            return Ok(());
+        }
+        self.stream = Some(Stream {
+            session: chunk.session.clone(),
+            voice: chunk.voice,
+            message_id: chunk.message_id.cloned(),
+            template: None,
+        });
+        if chunk.text.len() > LONG_TEXT {
+            return self.chunk(chunk);
+        }
+        let update = TextChunk {
+            session_update: chunk.voice,
+            content: Text { text: chunk.text },
+            message_id: chunk.message_id,
+        };
+        self.send(chunk.session, update, None)
+    }
+
     /// Whether this is a subagent, and the client has none.
     #[inline]
     fn hides(&self, session: &v1::SessionId) -> bool {
@@ -116,33 +159,17 @@ impl View {
 impl Viewer for View {
     #[inline]
     fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()> {
-        if chunk.text.is_empty() || self.hides(chunk.session) {
+        if chunk.text.is_empty() {
             return Ok(());
         }
-        if let Some(stream) = &mut self.stream
-            && (stream.voice, stream.message_id.as_ref()) == (chunk.voice, chunk.message_id)
-            && stream.session == *chunk.session
-        {
-            let template = match &mut stream.template {
-                Some(template) => template,
-                none => none.insert(Template::new(|text| {
-                    v1::SessionNotification::new(chunk.session, Chunk { text, ..chunk }.to_update())
-                })?),
-            };
-            return Ok(self.client.peer().notify_now_from(template, chunk.text)?);
-        }
-        self.stream = Some(Stream {
-            session: chunk.session.clone(),
-            voice: chunk.voice,
-            message_id: chunk.message_id.cloned(),
-            template: None,
-        });
-        let update = TextChunk {
-            session_update: chunk.voice,
-            content: Text { text: chunk.text },
-            message_id: chunk.message_id,
+        let Some(stream) = self.stream.as_mut().filter(|it| it.is_continued_by(&chunk)) else {
+            return self.begin_stream(chunk);
         };
-        self.send(chunk.session, update, None)
+        let template = match &mut stream.template {
+            Some(template) => template,
+            none => none.insert(template(chunk)?),
+        };
+        Ok(self.client.peer().notify_now_from(template, chunk.text)?)
     }
 
     fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()> {
@@ -213,12 +240,12 @@ impl Viewer for View {
     fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>> {
         Ok(match question {
             Question::Permission(request) => {
-                let mut request = request.clone();
+                let mut request = Cow::Borrowed(request);
                 let call = fit::tool_update(self.client.capabilities(), &request.tool_call, own);
-                if let std::borrow::Cow::Owned(call) = call {
-                    request.tool_call = call;
+                if let Cow::Owned(call) = call {
+                    request.to_mut().tool_call = call;
                 }
-                let call = self.client.peer().prepare(&request).send()?;
+                let call = self.client.peer().prepare(&*request).send()?;
                 Box::pin(async { Ok(Answer::Permission(call.await?)) })
             }
             Question::Elicitation(_, request) => {

@@ -191,7 +191,14 @@ impl Audience {
         if let Some(journal) = &self.journal {
             journal.check_room()?;
         }
-        self.deliver(origin, Outgoing::Chunk(chunk))?;
+        let is_shared = self.is_shared();
+        match &mut self.seats[..] {
+            // The usual case, spelled out for speed.
+            [seat] if !is_shared && seat.link == origin && seat.phase == Phase::Live => {
+                seat.guest.viewer.chunk(chunk)?;
+            }
+            _ => self.deliver(origin, Outgoing::Chunk(chunk))?,
+        }
         match &self.journal {
             Some(it) => it.record_text(chunk.session, chunk.voice, chunk.message_id, chunk.text),
             None => Ok(()),
@@ -271,7 +278,6 @@ impl Audience {
     }
 
     /// The origin's seat goes first, so that an update which its link refuses reaches nobody.
-    #[inline]
     fn deliver(&mut self, origin: LinkId, update: Outgoing<'_>) -> Result<()> {
         let first = self.seats.iter().position(|seat| seat.link == origin);
         let first = first.unwrap_or(0);

@@ -6,6 +6,7 @@ use acp_types::v1;
 use super::{Turn, refusal};
 use crate::journal::{Pending, Voice};
 use crate::session::{Audience, Chunk};
+use crate::unwind::Lock;
 use crate::{Result, unique_id};
 
 impl Turn {
@@ -65,7 +66,7 @@ impl Turn {
         self.put(&mut audience, voice, message_id, text)
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(
         &self,
         audience: &mut Audience,
@@ -74,12 +75,11 @@ impl Turn {
         text: &str,
     ) -> Result<()> {
         let session = self.session();
-        let own = self.0.message.as_ref().map(|message| {
-            let mut message = message.lock();
-            message.take_if(|(last, _)| *last != voice);
-            let (_, id) = message.get_or_insert_with(|| (voice, unique_id().into()));
-            id.clone()
-        });
+        let own = self
+            .0
+            .message
+            .as_ref()
+            .map(|message| own_id(message, voice));
         let chunk = Chunk {
             session: session.id(),
             voice,
@@ -88,4 +88,13 @@ impl Turn {
         };
         audience.send_chunk(session.link(), chunk)
     }
+}
+
+/// The message that `voice` is speaking, which is a new one if the other voice spoke last.
+#[cold]
+fn own_id(message: &Lock<Option<(Voice, v1::MessageId)>>, voice: Voice) -> v1::MessageId {
+    let mut message = message.lock();
+    message.take_if(|(last, _)| *last != voice);
+    let (_, id) = message.get_or_insert_with(|| (voice, unique_id().into()));
+    id.clone()
 }

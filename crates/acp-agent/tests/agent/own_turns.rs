@@ -48,6 +48,32 @@ async fn it_waits_in_the_queue_is_marked_and_can_ask() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn its_text_is_one_message_by_say_and_by_update() {
+    let (agent, mut handles) = handing_out();
+    let (mut wire, _) = Wire::open(agent.server()).await;
+    let work = |turn: Turn| async move {
+        turn.update(v1::SessionUpdate::agent_message("The "))
+            .await?;
+        turn.say("build is done").await?;
+        Ok(v1::StopReason::EndTurn)
+    };
+    handles
+        .recv()
+        .await
+        .unwrap()
+        .start_turn(work)
+        .await
+        .unwrap();
+    let seen = wire.rest().await;
+    let ids = seen.iter().map(|it| &it["params"]["update"]["messageId"]);
+    let ids = Vec::from_iter(ids.filter(|id| id.is_string()));
+    assert!(
+        matches!(ids[..], [first, second] if first == second),
+        "{seen:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cancel_a_drop_and_a_close_each_end_it() {
     let (agent, mut handles) = handing_out();
     let (mut wire, session) = Wire::open(agent.server().close_session()).await;

@@ -42,7 +42,12 @@ impl Stencil {
 
     /// What decoding `line` would give, if it differs from the remembered one only in its text.
     pub(crate) fn read(&mut self, line: &[u8]) -> Option<SessionNotification> {
-        let text: String = serde_json::from_slice(self.gap(line)?).ok()?;
+        let text = match self.gap(line)? {
+            [b'"', plain @ .., b'"'] if acp_peer::first_special(plain).is_none() => {
+                String::from_utf8(plain.to_vec()).ok()?
+            }
+            json => serde_json::from_slice(json).ok()?,
+        };
         let blank = self
             .blank
             .get_or_insert_with(|| decode_blank(&self.head, &self.tail));

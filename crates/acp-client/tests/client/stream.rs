@@ -1,11 +1,14 @@
 //! The stream of events, and the questions that are answered through it.
 
+use std::pin::Pin;
+
 use acp_agent::{Agent, Server, Setup, Turn};
-use acp_client::{Connector, ErrorKind, Event, Transport, async_trait, v1};
+use acp_client::{Client, Connector, Context, ErrorKind, Event, EventSender};
+use acp_client::{RpcError, Transport, async_trait, v1};
 use futures_channel::mpsc;
 use serde_json::{Value, json};
 
-use crate::script::{Stage, cancelled, info, kind, stopped};
+use crate::script::{Script, Stage, cancelled, info, kind, setup, stopped};
 
 /// Asks to run a tool, and then counts as far as the prompt says.
 struct Counter;
@@ -180,6 +183,74 @@ async fn waiting_behind_a_full_stream_that_nobody_polls_fails_and_loses_nothing(
             turn.await.unwrap();
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn short_chunks_that_are_large_once_decoded_fill_the_stream_however_alike_they_are() {
+    let mut stage = Stage::new(json!({})).await;
+    let turn = stage.session("s").await.prompt("hi");
+    let prompt = stage.script.expect("session/prompt").await;
+    let chunk = json!({
+        "sessionUpdate": "agent_message_chunk",
+        "content": { "type": "text", "text": "x" },
+        "_meta": { "maps": vec![json!({ "": 0 }); 40] },
+    });
+    (0..20).for_each(|_| stage.script.update("s", chunk.clone()));
+    stage.script.reply(&prompt, stopped("end_turn"));
+    assert_eq!(kind(turn.await), ErrorKind::Overloaded);
+}
+
+/// Passes updates straight to the stream, and is slow with other events.
+struct SlowWithEvents(EventSender);
+
+#[async_trait]
+impl Client for SlowWithEvents {
+    fn session_update<'a: 'future, 'future>(
+        &'a self,
+        cx: Context,
+        update: v1::SessionNotification,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send + 'future>> {
+        self.0.session_update(cx, update)
+    }
+
+    async fn request_permission(
+        &self,
+        cx: Context,
+        request: v1::RequestPermissionRequest,
+    ) -> Result<v1::RequestPermissionResponse, RpcError> {
+        self.0.request_permission(cx, request).await
+    }
+
+    async fn event(&self, cx: Context, event: Event) {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        self.0.event(cx, event).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_does_not_overtake_the_start_of_its_turn() {
+    let (mut script, transport) = Script::pair();
+    let (sender, mut events) = acp_client::events();
+    let connector = Connector::new(info(), SlowWithEvents(sender)).report_as("agent");
+    let (agent, _) = tokio::join!(connector.connect(transport), script.initialize(json!({})));
+    let agent = agent.unwrap();
+    let opened = script.serve("session/new", json!({ "sessionId": "s" }));
+    let (session, _) = tokio::join!(agent.new_session(setup()), opened);
+    let session = session.unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    while events.try_next().is_some() {}
+
+    let _turn = session.prompt("hi");
+    script.expect("session/prompt").await;
+    script.say("s", "hello");
+    let mut before = Vec::new();
+    loop {
+        match events.next().await.unwrap() {
+            Event::Update { .. } => break,
+            other => before.push(other),
+        }
+    }
+    assert!(matches!(before.last(), Some(Event::TurnStarted { .. })));
 }
 
 fn form() -> Value {

@@ -30,15 +30,17 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 /// Where the first quote, backslash or control character is. No part of the API either.
 #[inline]
 pub fn first_special(bytes: &[u8]) -> Option<usize> {
-    // Sets the top bit of each byte that is under `limit`. A borrow can also set it in a later
-    // byte, so only the first is to be trusted.
-    let under = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| under(word ^ (ONES * u64::from(byte)), 1);
+    // Sets the top bit of each ASCII byte that is under `limit` once `flip` is flipped in it. A borrow
+    // can also set it in a later byte, so only the first is to be trusted.
+    let under = |word: u64, flip: u8, limit: u64| {
+        (word ^ (ONES * u64::from(flip))).wrapping_sub(ONES * limit)
+    };
 
     let (words, tail) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
-        let found = under(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+        // Flipping 2 turns a quote into 0x20, and leaves the control characters below that.
+        let found = (under(word, 2, 0x21) | under(word, b'\\', 1)) & !word & (ONES << 7);
         if found != 0 {
             return Some(index * 8 + found.trailing_zeros() as usize / 8);
         }

@@ -2,7 +2,7 @@
 //!
 //! Derived serde code is generic, so every type would be compiled again for every deserializer
 //! and serializer in the program. Here only `de` and `ser` know serde. They turn any format into
-//! an [`Input`] and any [`View`] into a format, and all that lies between is compiled once.
+//! an [`Input`] and any [`View`] into a format, and nothing between is generic over a format.
 //! Since a value of the wrong shape is then our finding and not the parser's, a lenient field
 //! recovers from it without buffering.
 //!
