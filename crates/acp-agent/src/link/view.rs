@@ -54,9 +54,9 @@ impl Stream {
 }
 
 #[inline(never)]
-fn template(chunk: Chunk<'_>) -> acp_peer::Result<Template> {
+fn template(chunk: &Chunk<'_>) -> acp_peer::Result<Template> {
     Template::new(|text| {
-        v1::SessionNotification::new(chunk.session, Chunk { text, ..chunk }.to_update())
+        v1::SessionNotification::new(chunk.session, Chunk { text, ..*chunk }.to_update())
     })
 }
 
@@ -117,7 +117,7 @@ impl View {
 
     /// Sends the first chunk of a message.
     #[inline(never)]
-    fn begin_stream(&mut self, chunk: Chunk<'_>) -> Result<()> {
+    fn begin_stream(&mut self, chunk: &Chunk<'_>) -> Result<()> {
         if self.hides(chunk.session) {
             return Ok(());
         }
@@ -158,11 +158,11 @@ impl View {
 
 impl Viewer for View {
     #[inline]
-    fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()> {
+    fn chunk(&mut self, chunk: &Chunk<'_>) -> Result<()> {
         if chunk.text.is_empty() {
             return Ok(());
         }
-        let Some(stream) = self.stream.as_mut().filter(|it| it.is_continued_by(&chunk)) else {
+        let Some(stream) = self.stream.as_mut().filter(|it| it.is_continued_by(chunk)) else {
             return self.begin_stream(chunk);
         };
         let template = match &mut stream.template {

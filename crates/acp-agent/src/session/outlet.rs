@@ -69,7 +69,7 @@ pub(crate) struct Audience {
 /// An update, in the form in which its sender has it.
 #[derive(Clone, Copy)]
 enum Outgoing<'a> {
-    Chunk(Chunk<'a>),
+    Chunk(&'a Chunk<'a>),
     Note(&'a Note),
 }
 
@@ -183,7 +183,7 @@ impl Audience {
 
     /// Sends text that came through a handle of the link `origin`.
     #[inline]
-    pub(crate) fn send_chunk(&mut self, origin: LinkId, chunk: Chunk<'_>) -> Result<()> {
+    pub(crate) fn send_chunk(&mut self, origin: LinkId, chunk: &Chunk<'_>) -> Result<()> {
         // An empty chunk shows nothing, and freezes one editor.
         if chunk.text.is_empty() {
             return Ok(());
@@ -208,7 +208,7 @@ impl Audience {
     /// Sends an update that came through a handle of the link `origin`.
     pub(crate) fn send(&mut self, origin: LinkId, note: &Note, keep: Keep) -> Result<()> {
         if let (Some(chunk), Keep::Yes) = (Chunk::of(note), keep) {
-            return self.send_chunk(origin, chunk);
+            return self.send_chunk(origin, &chunk);
         }
         if let (Some(journal), Keep::Yes, true) = (&self.journal, keep, is_history(&note.update)) {
             journal.check_room()?;

@@ -204,7 +204,7 @@ impl Seat {
     /// Sends an update that is history already, in pieces if it is longer than a line may be.
     pub(super) fn show(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()> {
         let shown = match Chunk::of(note) {
-            Some(chunk) => self.guest.viewer.chunk(chunk),
+            Some(chunk) => self.guest.viewer.chunk(&chunk),
             None => self.guest.viewer.update(note, own),
         };
         match shown {

@@ -13,7 +13,7 @@ use crate::note::{Note, note};
 ///
 /// Every method runs under the outlet's lock, so none may wait or call back into the session.
 pub(crate) trait Viewer: Send {
-    fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()>;
+    fn chunk(&mut self, chunk: &Chunk<'_>) -> Result<()>;
     /// `own` says that the update was sent through this connection's handle.
     fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()>;
     fn options(&mut self, change: &OptionsChanged) -> Result<()>;

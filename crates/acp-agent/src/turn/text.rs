@@ -86,7 +86,7 @@ impl Turn {
             message_id: message_id.or(own.as_ref()),
             text,
         };
-        audience.send_chunk(session.link(), chunk)
+        audience.send_chunk(session.link(), &chunk)
     }
 }
 

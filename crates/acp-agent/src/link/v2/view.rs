@@ -217,7 +217,7 @@ impl StateView {
 
 impl Viewer for StateView {
     #[inline]
-    fn chunk(&mut self, chunk: Chunk<'_>) -> Result<()> {
+    fn chunk(&mut self, chunk: &Chunk<'_>) -> Result<()> {
         if chunk.text.is_empty() {
             return Ok(());
         }
@@ -227,16 +227,16 @@ impl Viewer for StateView {
             let messages = self.subagents.get_mut(chunk.session);
             let messages = messages.unwrap_or(&mut self.own_messages);
             let message_id = Some(messages.id(Speaker::Agent(chunk.voice)));
-            return self.view.chunk(Chunk {
+            return self.view.chunk(&Chunk {
                 message_id,
-                ..chunk
+                ..*chunk
             });
         }
         let id = self.message_of(chunk.session, Speaker::Agent(chunk.voice), chunk.message_id)?;
         let message_id = Some(&id);
-        self.view.chunk(Chunk {
+        self.view.chunk(&Chunk {
             message_id,
-            ..chunk
+            ..*chunk
         })
     }
 
