@@ -8,6 +8,7 @@ use std::{fmt, io};
 use acp_peer::{Direction, Reply, Transport};
 use acp_types::{Notification, Request, RpcError, v1};
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use crate::app::registered::{Registered, ServeRequest, TakeNotification};
 use crate::calls::start;
@@ -42,10 +43,14 @@ pub struct Connector(Registered);
 impl Connector {
     /// A client named by `info` that offers nothing beyond updates and permissions.
     pub fn new(info: v1::Implementation, client: impl Client) -> Self {
+        Self::of(info, Arc::new(client))
+    }
+
+    fn of(info: v1::Implementation, client: Arc<dyn Client>) -> Self {
         Self(Registered {
-            offer: v1::InitializeRequest::new(v1::ProtocolVersion::V1).client_info(info),
+            offer: Arc::new(v1::InitializeRequest::new(v1::ProtocolVersion::V1).client_info(info)),
             limits: Limits::default(),
-            client: Arc::new(client),
+            client,
             file_reader: None,
             file_writer: None,
             terminals: None,
@@ -253,7 +258,7 @@ impl Connector {
 
     /// Sets the `_meta` of the `initialize` request. Keep credentials out of any `_meta`.
     pub fn meta(mut self, meta: v1::Meta) -> Self {
-        self.0.offer.meta = Some(meta);
+        Arc::make_mut(&mut self.0.offer).meta = Some(meta);
         self
     }
 
@@ -317,14 +322,16 @@ impl Connector {
         self.start(Launcher::Dial(dial)).await
     }
 
-    async fn start(&self, launcher: Launcher) -> Result<AgentConnection> {
+    fn start(&self, launcher: Launcher) -> BoxFuture<'static, Result<AgentConnection>> {
         let owner = Owner::new(self.0.clone(), launcher);
-        start::running(&owner.0).await?;
-        Ok(AgentConnection::new(owner))
+        Box::pin(async move {
+            start::running(&owner.0).await?;
+            Ok(AgentConnection::new(owner))
+        })
     }
 
     fn capabilities(&mut self) -> &mut v1::ClientCapabilities {
-        &mut self.0.offer.client_capabilities
+        &mut Arc::make_mut(&mut self.0.offer).client_capabilities
     }
 
     fn session_capabilities(&mut self) -> &mut v1::ClientSessionCapabilities {

@@ -1,6 +1,7 @@
 //! Failures that a user interface can act on.
 
 use std::fmt;
+use std::sync::Arc;
 
 use acp_types::{ErrorCode, RpcError, v1};
 use serde::{Deserialize, Serialize};
@@ -33,8 +34,20 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Error(Box<Details>);
+#[serde(from = "Details", into = "Details")]
+pub struct Error(Arc<Details>);
+
+impl From<Details> for Error {
+    fn from(details: Details) -> Self {
+        Self(Arc::new(details))
+    }
+}
+
+impl From<Error> for Details {
+    fn from(error: Error) -> Self {
+        Arc::unwrap_or_clone(error.0)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(
@@ -115,7 +128,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details {
+        Self(Arc::new(Details {
             kind,
             message: message.into(),
             remote: None,
@@ -145,6 +158,10 @@ impl Error {
         &self.0.auth_methods
     }
 
+    fn edit(&mut self) -> &mut Details {
+        Arc::make_mut(&mut self.0)
+    }
+
     pub(crate) fn misuse(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Misuse, message)
     }
@@ -169,13 +186,14 @@ impl Error {
     }
 
     pub(crate) fn with_exit(mut self, exit: ProcessExit) -> Self {
-        self.0.exit = Some(exit);
+        self.edit().exit = Some(exit);
         self
     }
 
     /// What may be kept and saved: the agent's stderr can hold secrets.
     pub(crate) fn without_exit(mut self) -> Self {
-        (self.0.exit, self.0.is_final) = (None, false);
+        let details = self.edit();
+        (details.exit, details.is_final) = (None, false);
         self
     }
 
@@ -185,7 +203,7 @@ impl Error {
             true => "check its address and the token",
             false => "check that it is running",
         };
-        error.0.message = format!("the agent cannot be reached ({cause}); {next}");
+        error.edit().message = format!("the agent cannot be reached ({cause}); {next}");
         error
     }
 
@@ -193,7 +211,7 @@ impl Error {
     pub(crate) fn caused_by(mut self, error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{InvalidInput, PermissionDenied};
 
-        self.0.is_final = matches!(error.kind(), PermissionDenied | InvalidInput);
+        self.edit().is_final = matches!(error.kind(), PermissionDenied | InvalidInput);
         self
     }
 
@@ -212,7 +230,7 @@ impl Error {
             ErrorKind::AuthRequired,
             format!("the agent needs you to sign in ({cause}); {next}"),
         );
-        error.0.auth_methods = methods.to_vec();
+        error.edit().auth_methods = methods.to_vec();
         error
     }
 
@@ -245,7 +263,7 @@ impl Error {
             }
             _ => Self::new(ErrorKind::Remote, format!("the agent answered: {remote}")),
         };
-        typed.0.remote = Some(remote.clone());
+        typed.edit().remote = Some(remote.clone());
         typed
     }
 
@@ -255,8 +273,8 @@ impl Error {
         use ErrorKind::{Decode, Misuse, Remote, Unsupported};
 
         if matches!(self.kind(), Remote | Unsupported | Decode | Misuse) {
-            self.0.kind = ErrorKind::CannotRestore;
-            self.0.message = format!(
+            self.edit().kind = ErrorKind::CannotRestore;
+            self.edit().message = format!(
                 "the agent ended and the session could not be restored ({}); start a new session",
                 self.0.message
             );

@@ -41,6 +41,11 @@ pub use process::{Process, ProcessOptions};
 pub use resolve::duplicate;
 pub use resolve::resolve;
 
+/// Every task has this one type, since the runtime's code is compiled again for each.
+fn start_task(task: std::pin::Pin<Box<dyn Future<Output = ()> + Send>>) {
+    tokio::spawn(task);
+}
+
 /// No lock here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex

@@ -10,6 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::exit::{ProcessExit, Signal};
 use crate::pipes::{OutputPipe, ProcessStdin, ProcessStdout};
+use crate::start_task;
 use crate::stderr::{self, LineListener, StderrTail};
 use crate::supervisor::{Order, Progress, Supervisor};
 use crate::tree::{self, Tree};
@@ -147,19 +148,22 @@ impl Process {
         let stdin = ProcessStdin::new(stdin);
         let tail = StderrTail::default();
         let stderr = OutputPipe::new(stderr, stderr_exited);
+        let (hand_back, drained) = oneshot::channel();
+        let drain = stderr::drain(stderr, tail.clone(), options.on_stderr);
+        start_task(Box::pin(async { drop(hand_back.send(drain.await)) }));
         let supervisor = Supervisor {
             child,
             tree,
             grace: options.grace,
             stdin: stdin.closer(),
-            stderr: tokio::spawn(stderr::drain(stderr, tail.clone(), options.on_stderr)),
+            stderr: drained,
             tail: tail.clone(),
             pipes: [stdout_exit, stderr_exit],
             abandoned_stdout,
             orders: orders_rx,
             progress: progress_tx,
         };
-        tokio::spawn(supervisor.run());
+        start_task(Box::pin(supervisor.run()));
 
         let process = Self {
             id,

@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::io::AsyncRead;
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::sync::{oneshot, watch};
-use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
 use crate::exit::ProcessExit;
@@ -36,7 +35,7 @@ pub(super) struct Supervisor {
     pub(super) tree: Tree,
     pub(super) grace: Duration,
     pub(super) stdin: StdinCloser,
-    pub(super) stderr: JoinHandle<ChildStderr>,
+    pub(super) stderr: oneshot::Receiver<ChildStderr>,
     pub(super) tail: StderrTail,
     /// Dropped to tell stdout and stderr that the process has exited.
     pub(super) pipes: [oneshot::Sender<()>; 2],
@@ -60,16 +59,21 @@ impl Supervisor {
             progress,
         } = self;
 
+        let (hand_over_stderr, drained_stderr) = oneshot::channel();
         // Both outputs stay open to the end, so that a descendant can write while it saves.
-        let mut discarding = JoinSet::new();
-        discarding.spawn(async { discard(abandoned_stdout.await.ok()).await });
+        let discarding = async {
+            tokio::join!(discard(abandoned_stdout), discard(drained_stderr));
+            std::future::pending().await
+        };
         let (tell_reaper, tree_ended) = oneshot::channel();
         let reap = async {
             let pid = child.id();
             let status = tree::reap(child, tree_ended).await;
             progress.send_modify(|progress| progress.reaped = true);
             drop(pipes);
-            discarding.spawn(discard(stderr.await.ok()));
+            if let Ok(stderr) = stderr.await {
+                let _ = hand_over_stderr.send(stderr);
+            }
             let exit = ProcessExit::new(status, tail.text());
             tracing::debug!(pid, %exit, "process ended");
             progress.send_modify(|progress| progress.exit = Some(exit));
@@ -98,14 +102,17 @@ impl Supervisor {
             drop(tell_reaper);
             stdin.close();
         };
-        tokio::join!(reap, end_tree);
-        discarding.shutdown().await;
+        tokio::select! {
+            biased;
+            ((), ()) = async { tokio::join!(reap, end_tree) } => {}
+            () = discarding => {}
+        }
         progress.send_modify(|progress| progress.tree_ended = true);
     }
 }
 
-async fn discard(pipe: Option<impl AsyncRead + Unpin>) {
-    if let Some(mut pipe) = pipe {
+async fn discard(pipe: oneshot::Receiver<impl AsyncRead + Unpin>) {
+    if let Ok(mut pipe) = pipe.await {
         let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
     }
 }

@@ -72,7 +72,14 @@ impl Terminal {
         });
         let (keep_running, stop) = oneshot::channel();
         let (report, status) = watch::channel(None);
-        tokio::spawn(supervise(child, tree, reader, output.clone(), stop, report));
+        crate::start_task(Box::pin(supervise(
+            child,
+            tree,
+            reader,
+            output.clone(),
+            stop,
+            report,
+        )));
         Ok(Self {
             output,
             keep_running: Some(keep_running),

@@ -20,6 +20,7 @@ use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
 use crate::sync::{lock, serial};
@@ -28,6 +29,9 @@ use crate::{Client, Error, ErrorKind, Result};
 tokio::task_local! {
     static CURRENT: u64;
 }
+
+/// A call into the app that has all its arguments.
+pub(crate) type AppCall = Box<dyn FnOnce(&dyn Client) -> BoxFuture<'_, ()> + Send>;
 
 pub(crate) struct CallOrder {
     id: u64,
@@ -49,24 +53,14 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn client(&self) -> &dyn Client {
-        &*self.order.client
-    }
-
     fn is_up(&self) -> bool {
         self.order.serving.load(Ordering::Acquire) == self.number
     }
 
-    /// Waits until the calls of all earlier tickets have ended. `session_update` is called only then,
-    /// since the event stream takes the update in that call, and not when its future is polled.
-    pub(crate) fn up(&self) -> impl Future<Output = ()> {
-        poll_fn(|cx| match self.is_up() {
-            true => Poll::Ready(()),
-            false => self.poll_up(cx),
-        })
-    }
-
     fn poll_up(&self, cx: &task::Context<'_>) -> Poll<()> {
+        if self.is_up() {
+            return Poll::Ready(());
+        }
         let mut later = lock(&self.order.later);
         if self.is_up() {
             return Poll::Ready(());
@@ -75,19 +69,19 @@ impl Ticket {
         Poll::Pending
     }
 
-    /// Runs one call into the app, after those of all earlier tickets. A panic costs that call alone.
-    pub(crate) async fn deliver(&self, call: impl Future<Output = ()>) {
-        let order = &self.order;
-        self.up().await;
-        let mut call = pin!(CURRENT.scope(order.id, AssertUnwindSafe(call).catch_unwind()));
-        // Most calls finish at once, and need no timer.
-        let outcome = match poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => Box::pin(order.watch(call)).await,
-        };
-        if outcome.is_err() {
-            tracing::error!("a handler of the client panicked");
-        }
+    /// Makes one call into the app, after those of all earlier tickets. Its future is not made
+    /// earlier, since the event stream takes an update then, and not when that future is polled.
+    pub(crate) async fn deliver<'a>(
+        &'a self,
+        call: impl FnOnce(&'a dyn Client) -> BoxFuture<'a, ()>,
+    ) {
+        poll_fn(|cx| self.poll_up(cx)).await;
+        self.order.run(call(&*self.order.client)).await;
+    }
+
+    /// The work of making `call` alone in this place.
+    pub(crate) fn spend_on(self, call: AppCall) -> BoxFuture<'static, ()> {
+        async move { self.deliver(call).await }.boxed()
     }
 }
 
@@ -128,6 +122,19 @@ impl CallOrder {
         Ticket {
             order: self.clone(),
             number: self.drawn.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// A panic costs that call alone.
+    async fn run(&self, call: BoxFuture<'_, ()>) {
+        let mut call = pin!(CURRENT.scope(self.id, AssertUnwindSafe(call).catch_unwind()));
+        // Most calls finish at once, and need no timer.
+        let outcome = match poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => Box::pin(self.watch(call)).await,
+        };
+        if outcome.is_err() {
+            tracing::error!("a handler of the client panicked");
         }
     }
 

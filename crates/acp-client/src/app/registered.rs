@@ -24,7 +24,7 @@ pub(crate) type Tap = dyn Fn(Direction, &[u8]) + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Registered {
-    pub(crate) offer: v1::InitializeRequest,
+    pub(crate) offer: Arc<v1::InitializeRequest>,
     pub(crate) limits: Limits,
     pub(crate) client: Arc<dyn Client>,
     pub(crate) file_reader: Option<Arc<dyn FileSystem>>,
@@ -45,7 +45,7 @@ pub(crate) struct Registered {
 
 impl Registered {
     pub(crate) fn offer(&self, can_rerun_agent: bool) -> v1::InitializeRequest {
-        let mut offer = self.offer.clone();
+        let mut offer = (*self.offer).clone();
         let capabilities = &mut offer.client_capabilities;
         capabilities.fs.read_text_file = self.file_reader.is_some();
         capabilities.fs.write_text_file = self.file_writer.is_some();

@@ -38,7 +38,7 @@ pub(crate) fn close(
             }
             let (answer, answered) = oneshot::channel();
             let overdue = release_if_overdue(connection.clone(), id.clone(), serial, answered);
-            connection.runtime.spawn(overdue);
+            connection.spawn(Box::pin(overdue));
             let (connection, id) = (connection.clone(), id.clone());
             let call = call.on_response(move |_| {
                 drop(answer);

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use acp_peer::{Config, JsonRpcPeer, Noise};
 use acp_types::{Request, sharing, v1};
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use crate::app::order::Ticket;
+use crate::app::order::{AppCall, Ticket};
 use crate::connection::Connection;
 use crate::event::event;
 use crate::run::Run;
@@ -27,31 +28,38 @@ pub(crate) async fn running(connection: &Arc<Connection>) -> Result<Arc<Run>> {
     if let Some(run) = connection.table().usable_run()? {
         return Ok(run);
     }
-    let mut restarts = connection.restarts.lock().await;
-    if let Some(run) = connection.table().usable_run()? {
-        return Ok(run);
-    }
-    let (previous, rejoins) = {
-        let table = connection.table();
-        (table.run.clone(), table.rejoins)
-    };
-    if let Some(previous) = &previous {
-        let reason = previous.end_reason().await;
-        if !connection.launcher.can_relaunch() {
-            return Err(reason);
+    start_unless_running(connection).await
+}
+
+/// Boxed, so that each call's future need not hold all that a start takes.
+fn start_unless_running(connection: &Arc<Connection>) -> BoxFuture<'_, Result<Arc<Run>>> {
+    Box::pin(async move {
+        let mut restarts = connection.restarts.lock().await;
+        if let Some(run) = connection.table().usable_run()? {
+            return Ok(run);
         }
-        // For a shared agent, a dial that gets nowhere is no restart: the network may be down.
-        if !previous.is_excused() && (previous.is_initialized() || !rejoins) {
-            count_restart(connection, &mut restarts, &reason)?;
-            if rejoins {
-                previous.excuse();
+        let (previous, rejoins) = {
+            let table = connection.table();
+            (table.run.clone(), table.rejoins)
+        };
+        if let Some(previous) = &previous {
+            let reason = previous.end_reason().await;
+            if !connection.launcher.can_relaunch() {
+                return Err(reason);
             }
+            // For a shared agent, a dial that gets nowhere is no restart: the network may be down.
+            if !previous.is_excused() && (previous.is_initialized() || !rejoins) {
+                count_restart(connection, &mut restarts, &reason)?;
+                if rejoins {
+                    previous.excuse();
+                }
+            }
+            // What is left of the old process may still hold the lock on a stored session.
+            previous.end_process().await;
+            previous.read_to_end().await;
         }
-        // What is left of the old process may still hold the lock on a stored session.
-        previous.end_process().await;
-        previous.read_to_end().await;
-    }
-    Box::pin(start(connection)).await
+        start(connection).await
+    })
 }
 
 /// Like [`running`], but dials again and again for a while, and tells the app how that goes.
@@ -90,14 +98,13 @@ pub(crate) async fn redial(connection: &Arc<Connection>) -> Result<Arc<Run>> {
         pause = DIAL_PAUSES[1].min(pause * 2);
     };
     *given_up = Some((Instant::now(), error.clone()));
-    let (ticket, later) = (connection.order.ticket(), connection.clone());
     let (cx, reason) = (Context::new(scope.clone()), error.clone());
-    tokio::spawn(async move {
-        ticket
-            .deliver(later.app.client.disconnected(cx, &reason))
-            .await
-    });
+    connection.call_app(disconnected(cx, reason));
     Err(error)
+}
+
+fn disconnected(cx: Context, reason: Error) -> AppCall {
+    Box::new(|client| Box::pin(async move { client.disconnected(cx, &reason).await }))
 }
 
 fn tell(connection: &Arc<Connection>, scope: &Arc<Scope>, event: Event) {
@@ -177,7 +184,7 @@ async fn launch(connection: &Arc<Connection>) -> Result<Arc<Run>> {
         let run = Arc::new(Run::new(peer.clone(), process, scope, &app.limits));
         table.run = Some(run.clone());
         let supervisor = supervise(connection.clone(), run.clone(), outage, read);
-        connection.runtime.spawn(supervisor);
+        connection.spawn(Box::pin(supervisor));
         Incoming::new(connection.clone(), run, last_ticket)
     });
     table.run.clone().ok_or_else(Error::connection_closed)
@@ -244,9 +251,8 @@ async fn supervise(
     let reason = run.diagnose().await;
     run.finish().await;
     if let (Ok(ticket), true) = (last_ticket.await, run.is_initialized()) {
-        let client = &connection.app.client;
-        let disconnected = client.disconnected(Context::new(scope.clone()), &reason);
-        ticket.deliver(disconnected).await;
+        let cx = Context::new(scope.clone());
+        ticket.spend_on(disconnected(cx, reason)).await;
     }
 }
 

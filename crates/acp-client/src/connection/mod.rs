@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::app::order::{CallOrder, Ticket};
+use crate::app::order::{AppCall, CallOrder, Ticket};
 use crate::app::registered::Registered;
 use crate::run::launch::Launcher;
 use crate::run::{Failure, Run};
@@ -36,7 +36,7 @@ pub(crate) struct Connection {
     pub(crate) origin: Arc<Origin>,
     pub(crate) order: Arc<CallOrder>,
     /// Kept so that `cancel` and drops work on threads outside the runtime, such as a UI's.
-    pub(crate) runtime: Handle,
+    runtime: Handle,
     /// When the recent restarts were. Held throughout a start, so callers share one.
     pub(crate) restarts: tokio::sync::Mutex<VecDeque<Instant>>,
     /// When and why dialling was last given up. Held while it goes on, so sessions share it.
@@ -76,6 +76,16 @@ impl Connection {
         lock(&self.table)
     }
 
+    /// Every task has this one type, since the runtime's code is compiled again for each.
+    pub(crate) fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.runtime.spawn(task);
+    }
+
+    /// Makes a call into the app that follows from no change to the table.
+    pub(crate) fn call_app(&self, call: AppCall) {
+        self.spawn(self.order.ticket().spend_on(call));
+    }
+
     /// Changes the table from outside the reader. The calls into the app get a task of their own.
     pub(crate) fn change<T>(
         self: &Arc<Self>,
@@ -84,7 +94,7 @@ impl Connection {
         let (mut table, mut steps) = (self.table(), Steps::default());
         let output = change(&mut table, &mut steps);
         if let Some(calls) = self.conclude(table, steps) {
-            self.runtime.spawn(calls);
+            self.spawn(calls);
         }
         output
     }
@@ -102,7 +112,7 @@ impl Connection {
         self: &Arc<Self>,
         mut table: MutexGuard<'_, Table>,
         mut steps: Steps,
-    ) -> Option<impl Future<Output = ()> + Send + use<>> {
+    ) -> Option<BoxFuture<'static, ()>> {
         let mut tasks = Vec::new();
         while !steps.changed.is_empty() {
             for id in std::mem::take(&mut steps.changed) {
@@ -118,14 +128,14 @@ impl Connection {
             }
         }
         for task in tasks {
-            self.runtime.spawn(task);
+            self.spawn(task);
         }
         let (ticket, connection) = (ticket?, self.clone());
-        Some(async move {
+        Some(Box::pin(async move {
             for call in steps.calls {
                 deliver(call, &ticket, &connection).await;
             }
-        })
+        }))
     }
 
     /// Ends a run from our side.
@@ -173,35 +183,39 @@ impl Connection {
 
 /// A caller that has gone away is no error, so no send is checked.
 async fn deliver(call: Call, ticket: &Ticket, connection: &Connection) {
-    let client = ticket.client();
     match call {
-        Call::Update(cx, update) => {
-            ticket.up().await;
-            ticket.deliver(client.session_update(cx, *update)).await;
-        }
-        Call::Event(cx, event) => ticket.deliver(client.event(cx, *event)).await,
+        Call::Ready(call) => ticket.deliver(call).await,
         Call::TurnEnded(cx, result, caller) => {
             let result = Failure::settle(result).await;
-            ticket.deliver(client.turn_ended(cx, &result)).await;
+            ticket
+                .deliver(|client| client.turn_ended(cx, &result))
+                .await;
             let _ = caller.send(result);
         }
         Call::LoadEnded(cx, result) => {
             let result = Failure::settle(result).await;
-            ticket.deliver(client.load_ended(cx, &result)).await;
+            ticket
+                .deliver(|client| client.load_ended(cx, &result))
+                .await;
         }
         Call::Settings(cx, version) => {
-            let report = async {
-                let event = {
-                    let table = connection.table();
-                    let entry = cx.session_id().and_then(|id| table.sessions.get(id));
-                    entry.and_then(|entry| entry.settings_event(version))
-                };
-                if let Some(event) = event {
-                    client.event(cx, event).await;
-                }
+            let event = |cx: &Context| {
+                connection
+                    .table()
+                    .sessions
+                    .get(cx.session_id()?)?
+                    .settings_event(version)
             };
-            ticket.deliver(report).await;
+            let report = ticket.deliver(|client| match event(&cx) {
+                Some(event) => client.event(cx, event),
+                None => Box::pin(async {}),
+            });
+            report.await;
         }
-        Call::Mark(waiter) => ticket.deliver(async { _ = waiter.send(()) }).await,
+        Call::Mark(waiter) => {
+            ticket
+                .deliver(|_| Box::pin(async { _ = waiter.send(()) }))
+                .await
+        }
     }
 }

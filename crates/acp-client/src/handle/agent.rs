@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use acp_types::{Notification, Request, v1};
+use futures_util::future::BoxFuture;
 
 use super::defaults;
 use crate::app::registered::Registered;
@@ -152,14 +153,17 @@ impl AgentConnection {
         self.create(request, None).await
     }
 
-    pub(super) async fn create(
+    /// Like the other long calls, it is boxed so that it is compiled here, and not wherever an app awaits it.
+    pub(super) fn create(
         &self,
         mut request: v1::NewSessionRequest,
         continues: Option<v1::SessionId>,
-    ) -> Result<Session> {
-        request.meta = request.meta.or_else(|| self.meta());
-        let (id, serial) = open::create(self.connection(), request, continues).await?;
-        defaults::apply(self.handle(id, serial), self.connection().launcher.entry()).await
+    ) -> BoxFuture<'_, Result<Session>> {
+        Box::pin(async move {
+            request.meta = request.meta.or_else(|| self.meta());
+            let (id, serial) = open::create(self.connection(), request, continues).await?;
+            defaults::apply(self.handle(id, serial), self.connection().launcher.entry()).await
+        })
     }
 
     /// Opens a stored session, and returns once the app has had its history as updates that are
@@ -184,20 +188,23 @@ impl AgentConnection {
         self.attach(id, request, Method::Resume).await
     }
 
-    async fn attach(
+    fn attach(
         &self,
         id: v1::SessionId,
         mut request: v1::NewSessionRequest,
         method: Method,
-    ) -> Result<Session> {
-        request.meta = request.meta.or_else(|| self.meta());
-        let connection = self.connection();
-        if method == Method::Load {
-            connection.order.refuse_if_current()?;
-        }
-        let run = start::running(connection).await?;
-        let serial = open::attach(connection, &run, &id, request, method, Purpose::Open).await?;
-        Ok(self.handle(id, serial))
+    ) -> BoxFuture<'_, Result<Session>> {
+        Box::pin(async move {
+            request.meta = request.meta.or_else(|| self.meta());
+            let connection = self.connection();
+            if method == Method::Load {
+                connection.order.refuse_if_current()?;
+            }
+            let run = start::running(connection).await?;
+            let serial =
+                open::attach(connection, &run, &id, request, method, Purpose::Open).await?;
+            Ok(self.handle(id, serial))
+        })
     }
 
     /// The open session of this id, such as one that an event or a web view names.

@@ -1,7 +1,5 @@
 //! From a handler's context back to the connection.
 
-use std::sync::Arc;
-
 use acp_types::v1;
 
 use super::agent::Owner;
@@ -57,10 +55,8 @@ impl Context {
             }
             add(unsent.entry(id.clone()).or_default());
         }
-        let connection = Arc::clone(agent.connection());
-        let (ticket, runtime) = (connection.order.ticket(), connection.runtime.clone());
         let (cx, session_id, terminal_id) = (self.clone(), session_id.clone(), id.clone());
-        let call = async move {
+        agent.connection().call_app(Box::new(move |client| {
             // Taken only now, so that one event has all that came while it waited.
             let news = lock(&cx.scope.terminal_news).remove(&terminal_id);
             let TerminalNews {
@@ -79,8 +75,7 @@ impl Context {
                     exit_status,
                 }
             );
-            connection.app.client.event(cx.sized(size), event).await;
-        };
-        runtime.spawn(async move { ticket.deliver(call).await });
+            client.event(cx.sized(size), event)
+        }));
     }
 }

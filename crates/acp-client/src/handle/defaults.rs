@@ -12,9 +12,8 @@ pub(crate) async fn apply(session: Session, entry: Option<&AgentEntry>) -> Resul
     };
     // Also if the caller gives up meanwhile: nobody else knows the session.
     let unfinished = scopeguard::guard(session, |session| {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { session.close().await });
-        }
+        let connection = session.connection().clone();
+        connection.spawn(Box::pin(async move { drop(session.close().await) }));
     });
     let session = &*unfinished;
     let id_of = |category| {

@@ -62,7 +62,8 @@ impl Incoming {
         match self.connection.app.urls.clone() {
             Some(urls) if was_open => {
                 let cx = self.run_context();
-                self.deliver(async move { urls.complete_elicitation(cx, notification).await })
+                let complete = async move { urls.complete_elicitation(cx, notification).await };
+                self.deliver(Box::new(|_| Box::pin(complete)))
             }
             _ => Work::done(),
         }

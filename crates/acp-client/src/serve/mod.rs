@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, oneshot};
 use self::pace::Pace;
 use self::stencil::Stencil;
 use crate::Context;
-use crate::app::order::Ticket;
+use crate::app::order::{AppCall, Ticket};
 use crate::connection::Connection;
 use crate::run::Run;
 
@@ -130,9 +130,8 @@ impl Incoming {
         Context::new(self.run.scope.clone())
     }
 
-    pub(crate) fn deliver(&self, call: impl Future<Output = ()> + Send + 'static) -> Work {
-        let ticket = self.connection.order.ticket();
-        Work::future(async move { ticket.deliver(call).await })
+    pub(crate) fn deliver(&self, call: AppCall) -> Work {
+        Work::future(self.connection.order.ticket().spend_on(call))
     }
 
     fn take(&mut self, note: &IncomingNotification<'_>) -> Result<Work, RpcError> {
@@ -146,7 +145,10 @@ impl Incoming {
             }
             v1::CompleteElicitationNotification::METHOD => self.complete(note.params()?),
             method => match self.connection.app.notifications.get(method) {
-                Some(take) => self.deliver(take(self.run_context(), note)?),
+                Some(take) => {
+                    let taken = take(self.run_context(), note)?;
+                    self.deliver(Box::new(|_| taken))
+                }
                 None => Work::done(),
             },
         })

@@ -5,9 +5,10 @@ use acp_types::{Notification, RpcError, v1};
 use serde::Deserialize;
 
 use super::Incoming;
+use crate::app::order::AppCall;
 use crate::event::event;
 use crate::table::state::Table;
-use crate::table::steps::{Call, Steps};
+use crate::table::steps::Steps;
 use crate::table::subagents::MAX_ID_BYTES;
 use crate::{Context, Error, ErrorKind};
 
@@ -21,9 +22,10 @@ impl Incoming {
             Some(cx) if further.is_empty() && steps.is_empty() => {
                 let ticket = connection.order.ticket();
                 return Work::future(async move {
-                    ticket.up().await;
-                    let call = ticket.client().session_update(cx.sized(size), update);
-                    ticket.deliver(call).await;
+                    let cx = cx.sized(size);
+                    ticket
+                        .deliver(|client| client.session_update(cx, update))
+                        .await;
                 });
             }
             cx => self.pass_on(cx, update, size, 0, &mut table, &mut steps),
@@ -49,9 +51,7 @@ impl Incoming {
     ) {
         let (update, limits) = (Box::new(update), &self.connection.app.limits);
         if let Some(cx) = cx {
-            return steps
-                .calls
-                .insert(place, Call::Update(cx.sized(size), update));
+            return steps.pass_on(place, cx.sized(size), update);
         }
         table.early.hold(update, size, limits);
         if !table.early.is_holding() {
@@ -78,31 +78,23 @@ impl Incoming {
         let is_update = line.method() == Some(method)
             || String::from_utf8_lossy(line.line()).contains(r#""sessionUpdate""#);
         if is_update && let Ok(reporting) = self.skip_report.clone().try_acquire_owned() {
-            let (ticket, report) = (
-                self.connection.order.ticket(),
-                self.dropped(None, line.error()),
-            );
-            let report = async move {
+            let report = self.dropped(None, line.error());
+            self.connection.call_app(Box::new(|client| {
                 drop(reporting);
-                report.await;
-            };
-            self.connection
-                .runtime
-                .spawn(async move { ticket.deliver(report).await });
+                report(client)
+            }));
         }
     }
 
     /// The reason repeats no value, so an app may log it.
-    fn dropped(
-        &self,
-        session_id: Option<v1::SessionId>,
-        why: &RpcError,
-    ) -> impl Future<Output = ()> + use<> {
+    fn dropped(&self, session_id: Option<v1::SessionId>, why: &RpcError) -> AppCall {
         let message = format!("an update from the agent was dropped: {}", why.message());
         let reason = Error::new(ErrorKind::Decode, message);
-        let (scope, client) = (self.run.scope.clone(), self.connection.app.client.clone());
-        let event = event!(scope, UpdateDropped { session_id, reason });
-        async move { client.event(Context::new(scope), event).await }
+        let cx = self.run_context();
+        Box::new(|client| {
+            let event = event!(cx.scope, UpdateDropped { session_id, reason });
+            client.event(cx, event)
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use acp_types::v1;
 use super::early::Early;
 use super::entry::Entry;
 use super::life::Loss;
-use super::steps::{Call, Steps};
+use super::steps::Steps;
 use super::subagents::Subagents;
 use crate::event::event;
 use crate::run::Run;
@@ -113,8 +113,7 @@ impl Table {
                 }
                 None => Context::new(run.scope.clone()),
             };
-            let call = Call::Update(cx.sized(size), update);
-            steps.calls.insert(place, call);
+            steps.pass_on(place, cx.sized(size), update);
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use acp_types::v1;
 use tokio::sync::oneshot;
 
+use crate::app::order::AppCall;
 use crate::run::Failure;
 use crate::scope::Scope;
 use crate::{Context, Event, Result};
@@ -23,10 +24,9 @@ pub(crate) struct Steps {
 
 /// A call into the app.
 pub(crate) enum Call {
-    Update(Context, Box<v1::SessionNotification>),
+    Ready(AppCall),
     TurnEnded(Context, Result<v1::PromptResponse, Failure>, Caller),
     LoadEnded(Context, Result<(), Failure>),
-    Event(Context, Box<Event>),
     /// The settings may be far larger than the update that changed them. So they are copied only
     /// when this is delivered, and only if no later version is on its way.
     Settings(Context, u64),
@@ -48,7 +48,19 @@ impl Steps {
 
     pub(crate) fn tell(&mut self, scope: &Arc<Scope>, event: Event) {
         let cx = Context::new(scope.clone());
-        self.calls.push(Call::Event(cx, Box::new(event)));
+        let call: AppCall = Box::new(|client| client.event(cx, event));
+        self.calls.push(Call::Ready(call));
+    }
+
+    /// Gives an update its `place` among the calls.
+    pub(crate) fn pass_on(
+        &mut self,
+        place: usize,
+        cx: Context,
+        update: Box<v1::SessionNotification>,
+    ) {
+        let call: AppCall = Box::new(|client| client.session_update(cx, *update));
+        self.calls.insert(place, Call::Ready(call));
     }
 
     /// Tells an app that has asked for every event. Others do not pay for making it.
