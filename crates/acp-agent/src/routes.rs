@@ -37,6 +37,22 @@ pub(crate) struct Routes {
     pub(crate) accepts: Accepts,
 }
 
+impl Routes {
+    pub(crate) fn new(
+        info: v1::Implementation,
+        agent: Arc<dyn AnyAgent>,
+        new: Route<Setup, v1::NewSessionRequest, State>,
+    ) -> Self {
+        Self {
+            info,
+            agent,
+            new,
+            optional: Optional::default(),
+            accepts: Accepts::default(),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Optional {
     pub(crate) store: Option<Arc<dyn Archive>>,

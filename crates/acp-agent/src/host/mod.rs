@@ -23,7 +23,7 @@ pub(crate) use self::stored::StoreKeeper;
 pub(crate) use self::users::{Admission, Host};
 use crate::journal::{Pending, Position, Restored};
 use crate::routes::Routes;
-use crate::session::Session;
+use crate::session::{Briefing, Session};
 use crate::table::{State, Table, Ticket};
 use crate::{Context, Setup};
 
@@ -59,6 +59,9 @@ pub(crate) trait Keeper: Sync {
         turn: &'a Ticket,
         context: Context,
     ) -> Pending<'a, bool>;
+
+    /// What a shared session keeps for the links that attach later.
+    fn briefing(&self) -> Box<dyn Briefing>;
 
     /// Looks after a session that has opened, and closes it when no request will.
     fn keep(&self, sessions: &Arc<Sessions>, session: &Session);

@@ -172,7 +172,8 @@ impl Sessions {
             viewer,
         } = request;
         let client = context.client().clone();
-        let outlet = Outlet::new(self.table.limits(), self.table.is_shared());
+        let sharer = self.keeper.filter(|_| self.table.is_shared());
+        let outlet = Outlet::new(self.table.limits(), sharer.map(|it| it.briefing()));
         let session = Session::new(outlet.clone(), client.id(), &workspace);
         let mut restored = None;
         if let (Place::Existing(ticket), Some(id)) = (&place, id) {

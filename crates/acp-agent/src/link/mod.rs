@@ -15,6 +15,7 @@ mod v2;
 mod view;
 
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use acp_peer::{Closed, Config, Handler, IncomingNotification, IncomingRequest, JsonRpcPeer};
@@ -48,11 +49,28 @@ pub(crate) struct Service {
     pub(crate) v2: Option<&'static Dialect>,
 }
 
-pub(crate) async fn serve(
-    service: Service,
-    user: Option<Arc<str>>,
-    transport: Transport,
-) -> io::Result<()> {
+impl Service {
+    pub(crate) fn new(routes: Routes) -> Self {
+        Self {
+            routes: Arc::new(routes),
+            methods: Arc::default(),
+            host: Host::new(false),
+            limits: Limits::default(),
+            keeper: None,
+            v2: None,
+        }
+    }
+
+    pub(crate) fn serve(
+        self,
+        user: Option<Arc<str>>,
+        transport: Transport,
+    ) -> Pin<Box<dyn Future<Output = io::Result<()>> + Send>> {
+        Box::pin(serve(self, user, transport))
+    }
+}
+
+async fn serve(service: Service, user: Option<Arc<str>>, transport: Transport) -> io::Result<()> {
     let Service {
         routes,
         methods,

@@ -15,7 +15,7 @@ use super::requests::{Link, Wanted};
 use crate::handle::support;
 use crate::journal::{Pending, Voice};
 use crate::session::options::{Options, OptionsChanged, Setter};
-use crate::session::{Answer, Chunk, Newcomer, Outlet, Question, TurnEvent, Viewer};
+use crate::session::{Answer, Chunk, Newcomer, Outlet, Question, TurnEvent, Update, Viewer};
 use crate::setup::Opening;
 use crate::{ClientConnection, Result};
 
@@ -172,10 +172,10 @@ impl Viewer for View {
         Ok(self.client.peer().notify_now_from(template, chunk.text)?)
     }
 
-    fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()> {
-        match fit::update(self.client.capabilities(), &note.update, own) {
-            Some(update) if !self.hides(&note.session_id) => {
-                self.send(&note.session_id, update, note.meta.as_ref())
+    fn update(&mut self, note: Update<'_>, own: bool) -> Result<()> {
+        match fit::update(self.client.capabilities(), note.update, own) {
+            Some(update) if !self.hides(note.session_id) => {
+                self.send(note.session_id, &*update, note.meta)
             }
             _ => Ok(()),
         }
@@ -188,7 +188,7 @@ impl Viewer for View {
         if let Some(options) = self.changed_options(change) {
             let mut update = v1::ConfigOptionUpdate::new(options);
             update.meta.clone_from(&change.meta);
-            self.send(&change.session, v1::SessionUpdate::from(update), None)?;
+            self.send(&change.session, &v1::SessionUpdate::from(update), None)?;
         }
         let knows_mode = change.answered == Some((self.client.id(), Setter::Mode));
         let has_modes = self.has_modes && self.session.as_ref() == Some(&change.session);
@@ -197,7 +197,7 @@ impl Viewer for View {
         {
             let mut update = v1::CurrentModeUpdate::new(mode);
             update.meta.clone_from(&change.meta);
-            self.send(&change.session, v1::SessionUpdate::from(update), None)?;
+            self.send(&change.session, &v1::SessionUpdate::from(update), None)?;
         }
         Ok(())
     }
@@ -213,7 +213,7 @@ impl Viewer for View {
             _ => return,
         };
         // This fails only when the client has gone.
-        let _ = self.send(session, marker.to_update(), None);
+        let _ = self.send(session, &marker.to_update(), None);
     }
 
     fn replayed(&mut self, _: &v1::SessionId) {}

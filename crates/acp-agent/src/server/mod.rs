@@ -12,9 +12,8 @@ use acp_peer::Transport;
 use acp_types::{Notification, Request, v1};
 use serde_json::value::to_raw_value;
 
-use crate::host::Host;
 use crate::link::{Method, Service};
-use crate::routes::{Accepts, Guarded, Optional, Routes, SignIn};
+use crate::routes::{Guarded, Routes, SignIn};
 use crate::routes::{NotificationRoute, RequestRoute, new_session, route, typed};
 use crate::table::State;
 use crate::{
@@ -65,21 +64,7 @@ impl<A: Agent> Server<A> {
     /// and stdio MCP servers.
     pub fn new(info: v1::Implementation, agent: A) -> Self {
         let agent = Arc::new(agent);
-        let routes = Routes {
-            info,
-            agent: agent.clone(),
-            new: new_session(&agent),
-            optional: Optional::default(),
-            accepts: Accepts::default(),
-        };
-        let service = Service {
-            routes: Arc::new(routes),
-            methods: Arc::default(),
-            host: Host::new(false),
-            limits: Limits::default(),
-            keeper: None,
-            v2: None,
-        };
+        let service = Service::new(Routes::new(info, agent.clone(), new_session(&agent)));
         Self { agent, service }
     }
 
@@ -356,7 +341,7 @@ impl<A: Agent> Server<A> {
     ///
     /// Outside a tokio runtime. Either flavour will do, with its timer enabled.
     pub async fn serve(self, transport: Transport) -> io::Result<()> {
-        link::serve(self.service, None, transport).await
+        self.service.serve(None, transport).await
     }
 
     fn offer(mut self, methods: &[Method]) -> Self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use acp_peer::Transport;
 
 use super::Server;
-use crate::{Agent, link};
+use crate::Agent;
 
 /// Users. A server and its clones have the same ones.
 impl<A: Agent> Server<A> {
@@ -22,7 +22,7 @@ impl<A: Agent> Server<A> {
     /// setup, unless [`allow_stdio_mcp_for_users`](Self::allow_stdio_mcp_for_users) was called.
     pub async fn serve_as(self, user: impl Into<String>, transport: Transport) -> io::Result<()> {
         let user = Some(user.into().into());
-        link::serve(self.service, user, transport).await
+        self.service.serve(user, transport).await
     }
 
     /// Gives the agent the stdio MCP servers of named users too, which lets each of them run any

@@ -106,7 +106,7 @@ impl Outlet {
             seat.push(Item::Turn(event, own), 0);
         }
         seat.push(Item::Opened, 0);
-        if self.is_shared() {
+        if let Some(latest) = latest {
             for note in latest.for_newcomer(!replay) {
                 seat.push(Item::Update(note, false), 0);
             }

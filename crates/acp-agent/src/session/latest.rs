@@ -1,42 +1,28 @@
 //! What a link that attaches must be told although no replay has it. No I/O.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
 use acp_types::v1::{self, Patch, SessionUpdate};
 
-use super::recipient::LinkId;
-use super::viewer::TurnEvent;
-use crate::journal::Position;
 use crate::note::{Note, note};
-use crate::signal::Signal;
 
-pub(super) struct RunningTurn {
-    /// `None` if the agent started the turn itself.
-    pub(super) prompter: Option<LinkId>,
-    /// Where it begins in the journal of a shared session.
-    pub(super) start: Option<Position>,
-    pub(super) stop: Arc<Signal>,
-    pub(super) is_cancelled: bool,
-    pub(super) open_questions: usize,
-}
+/// A trait, so that an agent which shares no session has none of [`Latest`]'s code.
+pub(crate) trait Briefing: Send {
+    /// Follows a subagent's updates from now on.
+    fn watch(&mut self, parent: &v1::SessionId, id: &v1::SessionId, it: Weak<dyn Send + Sync>);
 
-impl RunningTurn {
-    /// What a viewer that attaches now has missed since the start.
-    pub(super) fn state(&self) -> impl Iterator<Item = TurnEvent> + use<> {
-        let waiting = (self.open_questions > 0).then_some(TurnEvent::Waiting(true));
-        let cancelled = self.is_cancelled.then_some(TurnEvent::Cancelled);
-        waiting.into_iter().chain(cancelled)
-    }
+    fn follow(&mut self, note: &Note);
+
+    /// The commands, and the live subagents if no replay has announced them.
+    fn for_newcomer(&self, with_subagents: bool) -> Vec<Note>;
 }
 
 #[derive(Default)]
-pub(super) struct Latest {
+pub(crate) struct Latest {
     commands: Option<Note>,
     subagents: HashMap<v1::SessionId, Subagent>,
     announcements: u64,
-    /// The message that each prompt with a key became.
-    pub(super) keys: HashMap<String, v1::MessageId>,
 }
 
 struct Subagent {
@@ -48,14 +34,8 @@ struct Subagent {
     state: v1::SubagentUpdate,
 }
 
-impl Latest {
-    /// Follows a subagent's updates from now on.
-    pub(super) fn watch(
-        &mut self,
-        parent: &v1::SessionId,
-        id: &v1::SessionId,
-        it: Weak<dyn Send + Sync>,
-    ) {
+impl Briefing for Latest {
+    fn watch(&mut self, parent: &v1::SessionId, id: &v1::SessionId, it: Weak<dyn Send + Sync>) {
         if self.subagents.len() == self.subagents.capacity() {
             self.subagents.retain(|_, it| it.session.strong_count() > 0);
         }
@@ -72,7 +52,7 @@ impl Latest {
         known.session = it;
     }
 
-    pub(super) fn follow(&mut self, note: &Note) {
+    fn follow(&mut self, note: &Note) {
         match &note.update {
             SessionUpdate::AvailableCommandsUpdate(_)
                 if !self.subagents.contains_key(&note.session_id) =>
@@ -88,8 +68,7 @@ impl Latest {
         }
     }
 
-    /// The commands, and the live subagents if no replay has announced them.
-    pub(super) fn for_newcomer(&self, with_subagents: bool) -> Vec<Note> {
+    fn for_newcomer(&self, with_subagents: bool) -> Vec<Note> {
         let subagents = self.subagents.values();
         let live = subagents.filter(|it| with_subagents && it.session.strong_count() > 0);
         let mut live = Vec::from_iter(live);

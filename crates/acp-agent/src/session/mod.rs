@@ -9,6 +9,7 @@ mod latest;
 pub(crate) mod options;
 mod outlet;
 mod pace;
+mod progress;
 mod question;
 mod recipient;
 mod running;
@@ -24,13 +25,16 @@ use acp_types::v1::{self, Patch};
 use tracing::Span;
 
 pub(crate) use self::attach::{Attaching, Newcomer};
+pub(crate) use self::latest::Briefing;
+#[cfg(feature = "store")]
+pub(crate) use self::latest::Latest;
 use self::options::{Options, OptionsChanged, Stage};
 pub(crate) use self::outlet::{Audience, Keep, Outlet};
 pub(crate) use self::question::Asking;
 pub(crate) use self::recipient::{LinkId, Recipient};
 pub(crate) use self::running::{Inserted, Prompt, Underway};
 pub(crate) use self::seat::Guest;
-pub(crate) use self::viewer::{Answer, Chunk, Outcome, Question, TurnEvent, Viewer};
+pub(crate) use self::viewer::{Answer, Chunk, Outcome, Question, TurnEvent, Update, Viewer};
 use crate::journal::{CAN_STORE, Position};
 use crate::signal::Signal;
 use crate::unwind::Lock;
@@ -102,8 +106,7 @@ impl Session {
             options: Lock::new(Options::of_subagent()),
             family: self.family.clone(),
         });
-        if self.outlet().is_shared() {
-            let latest = &mut self.outlet().lock().latest;
+        if let Some(latest) = &mut self.outlet().lock().latest {
             latest.watch(self.id(), id, Arc::<Self>::downgrade(&child));
         }
         child

@@ -2,6 +2,7 @@
 //!
 //! One lock covers the journal and every seat, so all viewers see one order, which is the journal's.
 
+use std::collections::HashMap;
 use std::sync::{Arc, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
@@ -9,11 +10,12 @@ use acp_types::v1::{self, SessionUpdate};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::latest::{Latest, RunningTurn};
+use super::latest::Briefing;
 use super::options::OptionsChanged;
+use super::progress::RunningTurn;
 use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item, Phase, Seat, SeatId};
-use super::viewer::Chunk;
+use super::viewer::{Chunk, Update};
 use crate::journal::{CAN_STORE, Journal, is_history};
 use crate::note::Note;
 use crate::signal::Signal;
@@ -44,7 +46,6 @@ pub(crate) struct Outlet {
 /// What the outlet's lock guards.
 pub(crate) struct Audience {
     pub(super) outlet: Weak<Outlet>,
-    is_shared: bool,
     /// The session's id, from when it has opened.
     pub(super) session: Option<v1::SessionId>,
     pub(super) seats: Vec<Seat>,
@@ -55,7 +56,10 @@ pub(crate) struct Audience {
     /// The journal is closed, and another is about to take its place.
     pub(super) awaits_journal: bool,
     pub(super) turn: Option<RunningTurn>,
-    pub(super) latest: Latest,
+    /// There if the session is shared.
+    pub(super) latest: Option<Box<dyn Briefing>>,
+    /// The message that each prompt with a key became.
+    pub(super) prompt_keys: HashMap<String, v1::MessageId>,
     /// How many updates have gone out with no link to wait for.
     pub(super) unpaced: u8,
     pub(super) busy_subagents: usize,
@@ -81,11 +85,11 @@ struct Held {
 }
 
 impl Outlet {
-    pub(crate) fn new(limits: &Limits, is_shared: bool) -> Arc<Self> {
+    pub(crate) fn new(limits: &Limits, latest: Option<Box<dyn Briefing>>) -> Arc<Self> {
+        let patience = latest.as_ref().map(|_| limits.pace);
         Arc::new_cyclic(|outlet| Self {
             audience: Lock::new(Audience {
                 outlet: outlet.clone(),
-                is_shared,
                 session: None,
                 seats: Vec::with_capacity(1),
                 last_seat: 0,
@@ -93,7 +97,8 @@ impl Outlet {
                 journal: None,
                 awaits_journal: false,
                 turn: None,
-                latest: Latest::default(),
+                latest,
+                prompt_keys: HashMap::new(),
                 unpaced: 0,
                 busy_subagents: 0,
                 active_at: Instant::now(),
@@ -103,7 +108,7 @@ impl Outlet {
             changed: Notify::new(),
             closed: Signal::default(),
             runtime: Handle::current(),
-            patience: is_shared.then_some(limits.pace),
+            patience,
         })
     }
 
@@ -170,7 +175,7 @@ impl Outlet {
 impl Audience {
     #[inline]
     pub(super) fn is_shared(&self) -> bool {
-        CAN_STORE && self.is_shared
+        CAN_STORE && self.latest.is_some()
     }
 
     pub(crate) fn journal(&self) -> Option<&Arc<dyn Journal>> {
@@ -207,7 +212,7 @@ impl Audience {
 
     /// Sends an update that came through a handle of the link `origin`.
     pub(crate) fn send(&mut self, origin: LinkId, note: &Note, keep: Keep) -> Result<()> {
-        if let (Some(chunk), Keep::Yes) = (Chunk::of(note), keep) {
+        if let (Some(chunk), Keep::Yes) = (Chunk::of(Update::of(note)), keep) {
             return self.send_chunk(origin, &chunk);
         }
         if let (Some(journal), Keep::Yes, true) = (&self.journal, keep, is_history(&note.update)) {
@@ -217,8 +222,8 @@ impl Audience {
         if let Some(journal) = &self.journal {
             journal.record(&note.session_id, &note.update, note.meta.as_ref());
         }
-        if self.is_shared() {
-            self.latest.follow(note);
+        if let Some(latest) = &mut self.latest {
+            latest.follow(note);
         }
         Ok(())
     }
@@ -291,7 +296,7 @@ impl Audience {
             let seat = &mut self.seats[at];
             let sent = match update {
                 Outgoing::Chunk(chunk) => seat.guest.viewer.chunk(chunk),
-                Outgoing::Note(note) => seat.guest.viewer.update(note, own),
+                Outgoing::Note(note) => seat.guest.viewer.update(Update::of(note), own),
             };
             match sent.map_err(|error| (error.kind(), error)) {
                 Ok(()) => {}

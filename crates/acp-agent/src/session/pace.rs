@@ -16,6 +16,18 @@ impl Audience {
     /// What a sender on `link` has to wait for, if anything.
     #[inline]
     pub(crate) fn delay(&mut self, link: LinkId) -> Option<Pending<'static, ()>> {
+        match (&self.journal, &self.seats[..]) {
+            // The usual case, spelled out for speed.
+            (None, [seat])
+                if !self.is_shared() && seat.link == link && seat.guest.recipient.has_room() =>
+            {
+                None
+            }
+            _ => self.any_delay(link),
+        }
+    }
+
+    fn any_delay(&mut self, link: LinkId) -> Option<Pending<'static, ()>> {
         let store = self.journal.as_ref().and_then(|journal| journal.backlog());
         match (store, self.link_delay(link)) {
             (Some(store), Some(link)) => Some(Box::pin(async { store.await.and(link.await) })),
@@ -23,7 +35,6 @@ impl Audience {
         }
     }
 
-    #[inline]
     fn link_delay(&mut self, link: LinkId) -> Option<Pending<'static, ()>> {
         let is_shared = self.is_shared();
         if let Some(seat) = self.seats.iter_mut().find(|seat| seat.link == link) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use acp_types::v1;
 
-use super::latest::RunningTurn;
 use super::outlet::{Audience, Outlet};
+use super::progress::RunningTurn;
 use super::recipient::{LinkId, Recipient};
 use super::seat::{Cut, Item};
 use super::viewer::{Outcome, TurnEvent};
@@ -84,8 +84,7 @@ impl Outlet {
         }
         if let Some(key) = prompt.key {
             audience
-                .latest
-                .keys
+                .prompt_keys
                 .insert(key.to_owned(), v1::MessageId::clone(&id));
             self.changed.notify_waiters();
         }
@@ -190,15 +189,15 @@ impl Audience {
 
     /// The id that the prompt with this key was given.
     pub(crate) fn message_of(&self, key: &str) -> Option<v1::MessageId> {
-        self.latest.keys.get(key).cloned()
+        self.prompt_keys.get(key).cloned()
     }
 
     pub(crate) fn remember_keys(&mut self, keys: Vec<(String, v1::MessageId)>) {
-        self.latest.keys.extend(keys);
+        self.prompt_keys.extend(keys);
     }
 
     pub(crate) fn take_keys(&mut self) -> Vec<(String, v1::MessageId)> {
-        self.latest.keys.drain().collect()
+        self.prompt_keys.drain().collect()
     }
 
     fn prompter(&self) -> Option<LinkId> {

@@ -16,7 +16,7 @@ use acp_types::v1;
 
 use super::options::OptionsChanged;
 use super::recipient::{LinkId, Recipient};
-use super::viewer::{Chunk, TurnEvent, Viewer};
+use super::viewer::{Chunk, TurnEvent, Update, Viewer};
 use crate::journal::{Journal, Position, smaller};
 use crate::note::Note;
 use crate::size::json_size;
@@ -203,16 +203,33 @@ impl Seat {
 
     /// Sends an update that is history already, in pieces if it is longer than a line may be.
     pub(super) fn show(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()> {
+        self.show_in_pieces(Update::of(note), own)
+    }
+
+    fn show_in_pieces(&mut self, note: Update<'_>, own: bool) -> Result<()> {
         let shown = match Chunk::of(note) {
             Some(chunk) => self.guest.viewer.chunk(&chunk),
             None => self.guest.viewer.update(note, own),
         };
-        match shown {
-            Err(error) if error.kind() == ErrorKind::TooLarge => {
-                let mut pieces = smaller(note).into_iter();
-                pieces.try_for_each(|piece| self.show(&piece, own))
-            }
-            shown => shown,
+        if !shown
+            .as_ref()
+            .is_err_and(|it| it.kind() == ErrorKind::TooLarge)
+        {
+            return shown;
         }
+        // Each piece repeats the `_meta`, so that goes first if it is the larger part.
+        let pieces = match json_size(&note.meta) > json_size(note.update) {
+            true => Vec::new(),
+            false => smaller(note.session_id, note.update),
+        };
+        match (&pieces[..], note.meta) {
+            ([], Some(_)) => return self.show_in_pieces(Update { meta: None, ..note }, own),
+            ([], None) => tracing::warn!(
+                "an entry of a session's history is too large to send, and was left out"
+            ),
+            _ => {}
+        }
+        let mut updates = pieces.iter().map(|piece| &piece.update);
+        updates.try_for_each(|update| self.show_in_pieces(Update { update, ..note }, own))
     }
 }

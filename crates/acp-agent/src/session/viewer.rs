@@ -15,7 +15,7 @@ use crate::note::{Note, note};
 pub(crate) trait Viewer: Send {
     fn chunk(&mut self, chunk: &Chunk<'_>) -> Result<()>;
     /// `own` says that the update was sent through this connection's handle.
-    fn update(&mut self, note: &v1::SessionNotification, own: bool) -> Result<()>;
+    fn update(&mut self, note: Update<'_>, own: bool) -> Result<()>;
     fn options(&mut self, change: &OptionsChanged) -> Result<()>;
     /// `own` says that this connection prompted the turn.
     fn turn(&mut self, session: &v1::SessionId, event: &TurnEvent, own: bool);
@@ -32,6 +32,24 @@ pub(crate) trait Viewer: Send {
     fn disconnect(&self, reason: &'static str);
 }
 
+/// A borrowed [`v1::SessionNotification`].
+#[derive(Clone, Copy)]
+pub(crate) struct Update<'a> {
+    pub(crate) session_id: &'a v1::SessionId,
+    pub(crate) update: &'a v1::SessionUpdate,
+    pub(crate) meta: Option<&'a v1::Meta>,
+}
+
+impl<'a> Update<'a> {
+    pub(crate) fn of(note: &'a v1::SessionNotification) -> Self {
+        Self {
+            session_id: &note.session_id,
+            update: &note.update,
+            meta: note.meta.as_ref(),
+        }
+    }
+}
+
 /// A piece of the agent's answer or reasoning that holds nothing but text.
 #[derive(Clone, Copy)]
 pub(crate) struct Chunk<'a> {
@@ -43,9 +61,8 @@ pub(crate) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// The chunk that says all that `note` does, if there is one.
-    pub(crate) fn of(note: &'a v1::SessionNotification) -> Option<Self> {
-        let is_bare = note.meta.is_none() && note.unknown.is_empty();
-        Self::of_update(&note.session_id, &note.update).filter(|_| is_bare)
+    pub(crate) fn of(note: Update<'a>) -> Option<Self> {
+        Self::of_update(note.session_id, note.update).filter(|_| note.meta.is_none())
     }
 
     #[inline]

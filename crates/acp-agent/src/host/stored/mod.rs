@@ -10,7 +10,7 @@ use acp_types::v1;
 use super::open::Place;
 use super::{Keeper, Sessions};
 use crate::journal::{Pending, Position, Restored};
-use crate::session::Session;
+use crate::session::{Briefing, Latest, Session};
 use crate::table::{State, Ticket};
 use crate::{Context, Setup};
 
@@ -35,6 +35,10 @@ impl Keeper for StoreKeeper {
         context: Context,
     ) -> Pending<'a, bool> {
         Box::pin(sessions.make_own(turn, context))
+    }
+
+    fn briefing(&self) -> Box<dyn Briefing> {
+        Box::<Latest>::default()
     }
 
     fn keep(&self, sessions: &Arc<Sessions>, session: &Session) {

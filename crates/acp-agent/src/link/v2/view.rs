@@ -16,7 +16,9 @@ use crate::link::fit;
 use crate::link::requests::{Link, Wanted};
 use crate::link::view::View;
 use crate::session::options::{Options, OptionsChanged};
-use crate::session::{Answer, Chunk, Newcomer, Outcome, Outlet, Question, TurnEvent, Viewer};
+use crate::session::{
+    Answer, Chunk, Newcomer, Outcome, Outlet, Question, TurnEvent, Update, Viewer,
+};
 use crate::setup::Opening;
 use crate::{Result, unique_id};
 
@@ -171,11 +173,7 @@ impl StateView {
     }
 
     /// A subagent reports its own state, and its parent mirrors it. History has no states.
-    fn subagent(
-        &mut self,
-        note: &v1::SessionNotification,
-        update: &v1::SubagentUpdate,
-    ) -> Result<()> {
+    fn subagent(&mut self, note: Update<'_>, update: &v1::SubagentUpdate) -> Result<()> {
         let (child, mut bare) = (&update.session_id, update.clone());
         let state = std::mem::replace(&mut bare.state, Patch::Keep);
         let is_new = !self.subagents.contains_key(child);
@@ -185,7 +183,7 @@ impl StateView {
         }
         let send = |update: &v1::SubagentUpdate| {
             let update = SessionUpdate::from(update.clone());
-            self.view.send(&note.session_id, update, note.meta.as_ref())
+            self.view.send(note.session_id, update, note.meta)
         };
         if let Some(replay) = &mut self.replay {
             replay.subagents.extend(is_new.then(|| child.clone()));
@@ -240,12 +238,12 @@ impl Viewer for StateView {
         })
     }
 
-    fn update(&mut self, note: &v1::SessionNotification, _: bool) -> Result<()> {
-        let session = &note.session_id;
+    fn update(&mut self, note: Update<'_>, _: bool) -> Result<()> {
+        let session = note.session_id;
         // A prompt's echo is owed even if it is empty.
         let is_echo = matches!(note.update, SessionUpdate::UserMessageChunk(_));
-        let fitted = fit::update(self.view.client.capabilities(), &note.update, false);
-        let Some(update) = fitted.as_deref().or(is_echo.then_some(&note.update)) else {
+        let fitted = fit::update(self.view.client.capabilities(), note.update, false);
+        let Some(update) = fitted.as_deref().or(is_echo.then_some(note.update)) else {
             return Ok(());
         };
         let chunk = match update {
@@ -282,7 +280,7 @@ impl Viewer for StateView {
             let id = self.message_of(session, speaker, chunk.message_id.as_ref())?;
             written["messageId"] = id.as_str().into();
         }
-        self.view.send(session, written, note.meta.as_ref())
+        self.view.send(session, written, note.meta)
     }
 
     fn options(&mut self, change: &OptionsChanged) -> Result<()> {
