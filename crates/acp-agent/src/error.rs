@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::panic::Location;
+use std::sync::Arc;
 use std::{fmt, io, iter};
 
 use acp_types::v1::{PermissionOption, SessionId};
@@ -73,7 +74,7 @@ struct Details {
     /// What the client may read. `None` stands for the fixed sentence.
     answer: Option<RpcError>,
     cause: Option<Cause>,
-    rejection: Option<PermissionOption>,
+    rejection: Option<Arc<PermissionOption>>,
 }
 
 impl Error {
@@ -128,7 +129,7 @@ impl Error {
 
     /// The option with which the user rejected a tool call. Its kind says whether to remember it.
     pub fn rejection(&self) -> Option<&PermissionOption> {
-        self.0.rejection.as_ref()
+        self.0.rejection.as_deref()
     }
 
     /// Makes this a standard error, to pass through `anyhow` and the like. `?` turns it back.
@@ -158,7 +159,7 @@ impl Error {
 
     pub(crate) fn rejected(message: &str, option: Option<PermissionOption>) -> Self {
         let mut error = Self::new(ErrorKind::Rejected, message);
-        error.0.rejection = option;
+        error.0.rejection = option.map(Arc::new);
         error
     }
 

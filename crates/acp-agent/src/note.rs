@@ -14,3 +14,9 @@ pub(crate) fn note(session: &SessionId, update: SessionUpdate, meta: Option<Meta
     note.meta = meta;
     Arc::new(note)
 }
+
+/// An update for one viewer, in an `Arc` for the second reason.
+#[inline(never)]
+pub(crate) fn shared(update: impl Into<SessionUpdate>) -> Arc<SessionUpdate> {
+    Arc::new(update.into())
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -47,21 +47,24 @@ pub(crate) fn spawn(state: Arc<PeerState>, transport: Transport, handler: Box<dy
         input, output, tap, ..
     } = transport;
     let reader = Reader::new(state.clone(), input, tap.clone(), handler);
-    let writer = tokio::spawn({
-        let state = state.clone();
-        async move { state.outbox.write_to(output, tap).await }
-    });
+    let (fail, failure) = oneshot::channel();
+    let writing = state.clone();
+    let writer = start_task(Box::pin(async move {
+        if let Err(error) = writing.outbox.write_to(output, tap).await {
+            let _ = fail.send(error);
+        }
+    }));
     start_task(Box::pin(state.lane.clone().run()));
-    start_task(Box::pin(Connection { state, writer }.run(reader)));
+    start_task(Box::pin(Connection { state, writer }.run(reader, failure)));
 }
 
 struct Connection {
     state: Arc<PeerState>,
-    writer: JoinHandle<io::Result<()>>,
+    writer: JoinHandle<()>,
 }
 
 impl Connection {
-    async fn run(mut self, mut reader: Reader) {
+    async fn run(mut self, mut reader: Reader, mut failure: oneshot::Receiver<io::Error>) {
         let state = self.state.clone();
         let limits = &state.config.limits;
         let closed = tokio::select! {
@@ -71,10 +74,10 @@ impl Connection {
                 Ok(()) => Closed::InputEnded,
                 Err(error) => Closed::InputFailed(error.into()),
             },
-            result = &mut self.writer => {
+            _ = &mut self.writer => {
                 state.outbox.seal();
-                let error = result.ok().and_then(Result::err);
-                Closed::OutputFailed(error.unwrap_or(io::ErrorKind::BrokenPipe.into()).into())
+                let error = failure.try_recv().unwrap_or(io::ErrorKind::BrokenPipe.into());
+                Closed::OutputFailed(error.into())
             }
         };
         tracing::debug!(why = %closed, "closing");
@@ -82,20 +85,29 @@ impl Connection {
         state.outgoing.close();
         reader.begin_closing();
 
+        let has_input_ended = matches!(closed, Closed::InputEnded | Closed::InputFailed(_));
         let flushed = Notify::new();
         let end_input = async {
-            match closed {
-                Closed::Locally => tokio::select! {
+            let patience = async {
+                match closed {
+                    Closed::Locally => {
+                        flushed.notified().await;
+                        sleep(limits.grace).await;
+                    }
+                    _ => sleep(LAST_WORDS).await,
+                }
+            };
+            if !has_input_ended {
+                tokio::select! {
+                    biased;
+                    () = patience => {}
                     _ = reader.run() => {}
-                    () = async { flushed.notified().await; sleep(limits.grace).await } => {}
-                },
-                Closed::OutputFailed(_) => drop(timeout(LAST_WORDS, reader.run()).await),
-                Closed::InputEnded | Closed::InputFailed(_) => {}
+                }
             }
             reader.end_calls();
         };
         let end_output = async {
-            if matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
+            if has_input_ended {
                 state.lane.drain(limits.grace).await;
             }
             let _ = timeout(limits.grace, state.incoming.settled()).await;
@@ -107,7 +119,7 @@ impl Connection {
         tokio::join!(biased; end_input, end_output);
 
         drop(reader);
-        if !matches!(closed, Closed::InputEnded | Closed::InputFailed(_)) {
+        if !has_input_ended {
             state.lane.drain(limits.grace).await;
         }
         state.closed.send_replace(Some(closed));

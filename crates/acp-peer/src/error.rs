@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use acp_types::{ErrorCode, RpcError};
 
@@ -10,9 +11,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call or a send failed. Match on [`kind`](Self::kind).
 #[derive(Clone, Debug)]
-pub struct Error(Box<Cause>);
+pub struct Error(Arc<Cause>);
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 enum Cause {
     Remote(RpcError),
     Local(ErrorKind, Cow<'static, str>),
@@ -48,7 +49,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error that arose on this side.
     pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
-        Self(Box::new(Cause::Local(kind, message.into())))
+        Self(Arc::new(Cause::Local(kind, message.into())))
     }
 
     /// What went wrong.
@@ -68,7 +69,7 @@ impl Error {
     }
 
     fn answered(error: RpcError) -> Self {
-        Self(Box::new(Cause::Remote(error)))
+        Self(Arc::new(Cause::Remote(error)))
     }
 
     /// The error of a response, from its JSON text.

@@ -6,11 +6,13 @@ use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
+use tokio::task::JoinHandle;
+
 pub(crate) type BoxFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// tokio compiles its task code again for each type of future, so they are all given one.
-pub(crate) fn start_task(future: BoxFuture) {
-    tokio::spawn(future);
+pub(crate) fn start_task(future: BoxFuture) -> JoinHandle<()> {
+    tokio::spawn(future)
 }
 
 /// No user code unwinds through a half-made change, so a poisoned lock guards sound data.

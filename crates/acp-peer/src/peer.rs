@@ -13,7 +13,7 @@ use crate::incoming::Incoming;
 use crate::lane::Lane;
 use crate::outbox::{Outbox, Room};
 use crate::outgoing::{OpenCall, Outgoing};
-use crate::wire::{CANCEL_REQUEST, Json, Message, Payload};
+use crate::wire::{CANCEL_REQUEST, CancelParams, Json, Message, Payload};
 use crate::{
     Call, Closed, Config, Error, ErrorKind, Handler, Prepared, Result, Template, Transport,
 };
@@ -79,8 +79,7 @@ impl PeerState {
     /// Gives up on a request of ours, and says so if it is still unanswered.
     pub(crate) fn cancel_request(&self, id: u64) {
         if self.outgoing.abandon(id) {
-            let params = Json(serde_json::json!({ "requestId": id }));
-            let _ = self.send_notification(CANCEL_REQUEST, &params, Room::Reserved);
+            let _ = self.send_notification(CANCEL_REQUEST, &CancelParams(id), Room::Reserved);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use acp_types::Notification;
+use serde::Serialize;
 
 use crate::wire::{Json, Message, Payload};
 use crate::{Error, Result};
@@ -33,7 +34,15 @@ impl Template {
     /// otherwise build the same one each time. Anything else is
     /// [`Misuse`](crate::ErrorKind::Misuse).
     pub fn new<N: Notification>(build: impl Fn(&str) -> N) -> Result<Self> {
-        Self::from_samples(N::METHOD, &Json(build("")), &Json(build("x")))
+        Self::untyped(N::METHOD, |text| build(text))
+    }
+
+    /// Like [`new`](Self::new), for params of any type.
+    pub fn untyped<P: Serialize>(
+        method: &'static str,
+        build: impl Fn(&'static str) -> P,
+    ) -> Result<Self> {
+        Self::from_samples(method, &Json(build("")), &Json(build("x")))
     }
 
     /// The gap is where the two samples first differ.

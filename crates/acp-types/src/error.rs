@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -65,7 +66,7 @@ const MAX_REASON_CHARS: usize = 1000;
 /// assert_eq!(error.to_string(), "Set API_KEY and try again (code -32000)");
 /// ```
 #[derive(Clone, PartialEq)]
-pub struct RpcError(Box<Parts>);
+pub struct RpcError(Arc<Parts>);
 
 /// Boxed, so that a `Result` with an error in it stays small.
 #[derive(Clone, PartialEq)]
@@ -79,7 +80,7 @@ struct Parts {
 impl RpcError {
     /// An error whose `message` is one brief sentence.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self(Box::new(Parts {
+        Self(Arc::new(Parts {
             code,
             message: message.into(),
             data: None,
@@ -130,7 +131,7 @@ impl RpcError {
     /// Adds details for a program to read.
     #[must_use]
     pub fn with_data(mut self, data: impl Into<Value>) -> Self {
-        self.0.data = Some(data.into());
+        self.parts().data = Some(data.into());
         self
     }
 
@@ -172,6 +173,10 @@ impl RpcError {
         &self.0.unknown
     }
 
+    fn parts(&mut self) -> &mut Parts {
+        Arc::make_mut(&mut self.0)
+    }
+
     const FIELDS: &[Field] = &[
         Field::new(&["code"]).required(),
         Field::new(&["message"]).required(),
@@ -195,7 +200,7 @@ impl Wire for RpcError {
     }
 
     fn read(&mut self, input: Input<'_>, mode: Mode) -> Outcome {
-        let parts = &mut *self.0;
+        let parts = self.parts();
         let (code, message, data) = (&mut parts.code, &mut parts.message, &mut parts.data);
         wire::read_object(
             input,

@@ -56,7 +56,8 @@ impl Sessions {
             Ok(End::Repeats(id)) => (None, Ok(v1::StopReason::EndTurn.into()), Some(id)),
             Err(error) => (None, Err(client.report(&error)), None),
         };
-        let outlet = ticket.outlet();
+        let outlet = underway.as_ref().map(Underway::outlet);
+        let outlet = outlet.or_else(|| ticket.outlet());
         ticket.leave(|| {
             if let Some(underway) = underway {
                 underway.end(outcome.clone());

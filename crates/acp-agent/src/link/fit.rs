@@ -1,13 +1,32 @@
 //! Fits an update to what one client advertised. No I/O.
 
 use std::borrow::Cow;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use acp_types::v1::{self, ClientCapabilities, PlanUpdateContent, SessionUpdate, ToolCallContent};
 
 use crate::handle::support;
+use crate::note::shared;
 
 /// The id of the one checklist that a plain `plan` update stands for.
 const CHECKLIST: &str = "plan";
+
+pub(super) enum Fitted<'a> {
+    Same(&'a SessionUpdate),
+    Changed(Arc<SessionUpdate>),
+}
+
+impl Deref for Fitted<'_> {
+    type Target = SessionUpdate;
+
+    fn deref(&self) -> &SessionUpdate {
+        match self {
+            Self::Same(update) => update,
+            Self::Changed(update) => update,
+        }
+    }
+}
 
 /// `None` if the client is not to see it. Only a client whose `own` update it is sees terminals,
 /// since another's would name a terminal that this client never made.
@@ -15,22 +34,22 @@ pub(super) fn update<'a>(
     client: &ClientCapabilities,
     update: &'a SessionUpdate,
     own: bool,
-) -> Option<Cow<'a, SessionUpdate>> {
+) -> Option<Fitted<'a>> {
     let fitted = match update {
         SessionUpdate::ToolCall(call) => content(client, &call.content, own).map(|content| {
             let mut call = call.clone();
             call.content = content;
-            call.into()
+            shared(call)
         }),
         SessionUpdate::ToolCallUpdate(patch) => match tool_update(client, patch, own) {
-            Cow::Owned(patch) => Some(patch.into()),
+            Cow::Owned(patch) => Some(shared(patch)),
             Cow::Borrowed(_) => None,
         },
         SessionUpdate::Plan(plan) if client.plan.is_some() => {
             let items = v1::PlanItems::new(CHECKLIST, plan.entries.clone());
             let mut upgraded = v1::PlanUpdate::new(PlanUpdateContent::Items(items));
             upgraded.meta.clone_from(&plan.meta);
-            Some(upgraded.into())
+            Some(shared(upgraded))
         }
         SessionUpdate::PlanUpdate(v1::PlanUpdate {
             plan: PlanUpdateContent::Items(items),
@@ -39,7 +58,7 @@ pub(super) fn update<'a>(
         }) if client.plan.is_none() => {
             let mut plan = v1::Plan::new(items.entries.clone());
             plan.meta.clone_from(meta);
-            Some(plan.into())
+            Some(shared(plan))
         }
         SessionUpdate::UserMessageChunk(chunk)
         | SessionUpdate::AgentMessageChunk(chunk)
@@ -50,7 +69,7 @@ pub(super) fn update<'a>(
         }
         _ => support::update(client, update).map(|()| None).ok()?,
     };
-    Some(fitted.map_or(Cow::Borrowed(update), Cow::Owned))
+    Some(fitted.map_or(Fitted::Same(update), Fitted::Changed))
 }
 
 pub(super) fn tool_update<'a>(

@@ -14,6 +14,7 @@ use super::fit;
 use super::requests::{Link, Wanted};
 use crate::handle::support;
 use crate::journal::{Pending, Voice};
+use crate::note::shared;
 use crate::session::options::{Options, OptionsChanged, Setter};
 use crate::session::{Answer, Chunk, Newcomer, Outlet, Question, TurnEvent, Update, Viewer};
 use crate::setup::Opening;
@@ -55,8 +56,10 @@ impl Stream {
 
 #[inline(never)]
 fn template(chunk: &Chunk<'_>) -> acp_peer::Result<Template> {
-    Template::new(|text| {
-        v1::SessionNotification::new(chunk.session, Chunk { text, ..*chunk }.to_update())
+    Template::untyped(v1::SessionNotification::METHOD, |text| Params {
+        session_id: chunk.session,
+        update: TextChunk::of(Chunk { text, ..*chunk }),
+        meta: None,
     })
 }
 
@@ -77,6 +80,16 @@ struct TextChunk<'a> {
     content: Text<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_id: Option<&'a v1::MessageId>,
+}
+
+impl<'a> TextChunk<'a> {
+    fn of(chunk: Chunk<'a>) -> Self {
+        Self {
+            session_update: chunk.voice,
+            content: Text { text: chunk.text },
+            message_id: chunk.message_id,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -130,12 +143,7 @@ impl View {
         if chunk.text.len() > LONG_TEXT {
             return self.chunk(chunk);
         }
-        let update = TextChunk {
-            session_update: chunk.voice,
-            content: Text { text: chunk.text },
-            message_id: chunk.message_id,
-        };
-        self.send(chunk.session, update, None)
+        self.send(chunk.session, TextChunk::of(*chunk), None)
     }
 
     /// Whether this is a subagent, and the client has none.
@@ -188,7 +196,7 @@ impl Viewer for View {
         if let Some(options) = self.changed_options(change) {
             let mut update = v1::ConfigOptionUpdate::new(options);
             update.meta.clone_from(&change.meta);
-            self.send(&change.session, &v1::SessionUpdate::from(update), None)?;
+            self.send(&change.session, &*shared(update), None)?;
         }
         let knows_mode = change.answered == Some((self.client.id(), Setter::Mode));
         let has_modes = self.has_modes && self.session.as_ref() == Some(&change.session);
@@ -197,7 +205,7 @@ impl Viewer for View {
         {
             let mut update = v1::CurrentModeUpdate::new(mode);
             update.meta.clone_from(&change.meta);
-            self.send(&change.session, &v1::SessionUpdate::from(update), None)?;
+            self.send(&change.session, &*shared(update), None)?;
         }
         Ok(())
     }
@@ -213,7 +221,7 @@ impl Viewer for View {
             _ => return,
         };
         // This fails only when the client has gone.
-        let _ = self.send(session, &marker.to_update(), None);
+        let _ = self.send(session, &*shared(marker.to_update()), None);
     }
 
     fn replayed(&mut self, _: &v1::SessionId) {}

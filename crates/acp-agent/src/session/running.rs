@@ -29,24 +29,30 @@ pub(crate) type Inserted = Box<dyn FnOnce(Result<v1::MessageId, acp_types::RpcEr
 /// A turn that the viewers have been told of. Dropping it tells them that it was cancelled.
 pub(crate) struct Underway {
     outlet: Arc<Outlet>,
-    outcome: Arc<Outcome>,
+    outcome: Option<Outcome>,
 }
 
 impl Underway {
+    pub(crate) fn outlet(&self) -> Arc<Outlet> {
+        self.outlet.clone()
+    }
+
     pub(crate) fn end(mut self, outcome: Outcome) {
-        self.outcome = Arc::new(outcome);
+        self.outcome = Some(outcome);
     }
 }
 
 impl Drop for Underway {
     fn drop(&mut self) {
+        let outcome = self.outcome.take();
+        let outcome = outcome.unwrap_or_else(|| Ok(v1::StopReason::Cancelled.into()));
         let mut audience = self.outlet.lock();
         // Its prompter may have withdrawn the prompt, or answered a question with `cancelled`.
-        let reason = self.outcome.as_ref().as_ref().map(|it| &it.stop_reason);
+        let reason = outcome.as_ref().map(|it| &it.stop_reason);
         if let (Some(by), Ok(v1::StopReason::Cancelled)) = (audience.prompter(), reason) {
             audience.cancel_turn(Some(by), None);
         }
-        audience.tell(&TurnEvent::Ended(self.outcome.clone()), |_| true);
+        audience.tell(&TurnEvent::Ended(Arc::new(outcome)), |_| true);
         audience.turn = None;
     }
 }
@@ -138,7 +144,7 @@ impl Outlet {
         }
         Underway {
             outlet: self.clone(),
-            outcome: Arc::new(Ok(v1::StopReason::Cancelled.into())),
+            outcome: None,
         }
     }
 }

@@ -22,6 +22,17 @@ impl<T: Serialize> Payload for Json<T> {
     }
 }
 
+/// The params that cancel our request with this id.
+pub(crate) struct CancelParams(pub(crate) u64);
+
+impl Payload for CancelParams {
+    fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        member(out, br#"{"requestId":"#, &Json(self.0))?;
+        out.push(b'}');
+        Ok(())
+    }
+}
+
 pub(crate) enum Message<'a> {
     Request {
         id: &'a dyn Payload,

@@ -1,5 +1,5 @@
 //! Writes the text of a chunk as a JSON string. `serde_json` looks at one byte at a time, which
-//! was the largest cost of a chunk; this looks at eight.
+//! was the largest cost of a chunk; this looks at many.
 
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 
@@ -36,8 +36,13 @@ pub fn first_special(bytes: &[u8]) -> Option<usize> {
         (word ^ (ONES * u64::from(flip))).wrapping_sub(ONES * limit)
     };
 
+    // The compiler turns this into a few vector instructions a block.
+    let is_plain =
+        |block: &&[u8; 16]| !block.iter().fold(false, |any, byte| any | is_special(byte));
+    let skipped = 2 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+
     let (words, tail) = bytes.as_chunks();
-    for (index, word) in words.iter().enumerate() {
+    for (index, word) in words.iter().enumerate().skip(skipped) {
         let word = u64::from_le_bytes(*word);
         // Flipping 2 turns a quote into 0x20, and leaves the control characters below that.
         let found = (under(word, 2, 0x21) | under(word, b'\\', 1)) & !word & (ONES << 7);
@@ -45,10 +50,13 @@ pub fn first_special(bytes: &[u8]) -> Option<usize> {
             return Some(index * 8 + found.trailing_zeros() as usize / 8);
         }
     }
-    let at = tail
-        .iter()
-        .position(|byte| matches!(byte, ..0x20 | b'"' | b'\\'))?;
+    let at = tail.iter().position(is_special)?;
     Some(words.len() * 8 + at)
+}
+
+#[inline]
+fn is_special(byte: &u8) -> bool {
+    (*byte < 0x20) | (*byte == b'"') | (*byte == b'\\')
 }
 
 #[cfg(test)]

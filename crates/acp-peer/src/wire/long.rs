@@ -16,7 +16,9 @@ pub(crate) fn split_at_params(line: &[u8]) -> Option<(String, &str)> {
     if line.len() < LONG {
         return None;
     }
-    let at = memchr::memmem::find(&line[..MAX_HEAD], KEY.as_bytes())?;
+    let at = line[..MAX_HEAD]
+        .windows(KEY.len())
+        .position(|key| key == KEY.as_bytes())?;
     let (head, rest) = str::from_utf8(line).ok()?.split_at(at);
     let head = head.trim_ascii_end().strip_suffix(',')?;
     Some((format!("{head}}}"), rest[KEY.len()..].strip_suffix('}')?))

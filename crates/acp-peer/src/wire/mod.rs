@@ -11,7 +11,7 @@ mod outline;
 
 pub(crate) use cost::Cost;
 pub(crate) use decode::{Target, decode, decode_by, fill};
-pub(crate) use encode::{Json, Message, Payload};
+pub(crate) use encode::{CancelParams, Json, Message, Payload};
 pub(crate) use envelope::{
     Envelope, bare, cancelled_id, canonical_id, is_cancel_request, members, own_id,
 };
