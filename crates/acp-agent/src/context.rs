@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use acp_types::v1;
 
-use crate::elicitation::{Scope, drop_patterns};
+use crate::elicitation::{Scope, send};
 use crate::{Accepted, Agent, ClientConnection, Elicitation, Error, Result, SessionHandle};
 
 /// The surroundings of a request that is not a turn: the client and its open sessions.
@@ -49,11 +49,8 @@ impl Context {
             return Err(Error::misuse(message));
         };
         let scope = Scope::Request(serde_json::from_str(request)?);
-        let mut request = elicitation.into_request(&self.client, scope)?;
-        if self.client.is_v2() {
-            drop_patterns(&mut request);
-        }
-        let response = self.client.peer().prepare(&request).send()?.await?;
+        let request = elicitation.into_request(&self.client, scope)?;
+        let response = send(&self.client, &request)?.await?;
         Accepted::judge(self.client.clone(), &request.mode, response)
     }
 }

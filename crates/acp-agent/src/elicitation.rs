@@ -1,5 +1,10 @@
 //! Asking the user for structured input, or to visit a page.
+//!
+//! The longer functions are inline so that only an agent which calls them compiles them.
 
+use std::borrow::Cow;
+
+use acp_peer::Call;
 use acp_types::v1::{self, ElicitationAction, ElicitationContent, ElicitationScope};
 use serde::de::DeserializeOwned;
 
@@ -203,15 +208,23 @@ fn check_form(schema: &v1::ElicitationSchema, content: &mut ElicitationContent) 
     Err(Error::new(ErrorKind::Decode, message))
 }
 
-/// Fits a form to version 2, which has no `pattern`.
-pub(crate) fn drop_patterns(request: &mut v1::CreateElicitationRequest) {
-    if let v1::ElicitationMode::Form(form) = &mut request.mode {
+/// Sends the request, with its form fitted to version 2, which has no `pattern`.
+#[inline]
+pub(crate) fn send(
+    client: &ClientConnection,
+    request: &v1::CreateElicitationRequest,
+) -> Result<Call<v1::CreateElicitationResponse>> {
+    let mut request = Cow::Borrowed(request);
+    if client.is_v2()
+        && let v1::ElicitationMode::Form(form) = &mut request.to_mut().mode
+    {
         for field in form.requested_schema.properties.values_mut() {
             if let v1::ElicitationPropertySchema::String(field) = field {
                 field.pattern = None;
             }
         }
     }
+    Ok(client.peer().prepare(&*request).send()?)
 }
 
 impl std::fmt::Debug for Accepted {

@@ -149,6 +149,10 @@ impl Error {
         Self::new(ErrorKind::Cancelled, "The turn was cancelled or is over")
     }
 
+    pub(crate) fn not_served() -> Self {
+        RpcError::method_not_found("Method not found").into()
+    }
+
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "The session is closed")
     }

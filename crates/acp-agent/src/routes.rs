@@ -27,7 +27,7 @@ pub(crate) type NotificationRoute =
 pub(crate) type InitializeHook = Arc<dyn Fn(&mut Handshake<'_>) + Send + Sync>;
 pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
-/// Everything that a [`Server`](crate::Server) was told. Capabilities are read off this.
+/// Everything that a [`Server`](crate::Server) was told.
 #[derive(Clone)]
 pub(crate) struct Routes {
     pub(crate) info: v1::Implementation,
@@ -58,7 +58,6 @@ pub(crate) struct Optional {
     pub(crate) store: Option<Arc<dyn Archive>>,
     /// Restores stored values of options.
     pub(crate) on_listed: Option<fn(&SessionHandle)>,
-    pub(crate) fork: bool,
     /// The capabilities of drafts, each under its path below `agentCapabilities`.
     pub(crate) drafts: Vec<(String, serde_json::Value)>,
     /// This and `resume` take the `session/new` that their request amounts to.
@@ -73,12 +72,6 @@ pub(crate) struct Optional {
     pub(crate) notifications: HashMap<&'static str, Guarded<NotificationRoute>>,
     pub(crate) on_initialize: Option<InitializeHook>,
     pub(crate) on_error: Option<ErrorHook>,
-}
-
-impl Optional {
-    pub(crate) fn can_list(&self) -> bool {
-        self.store.is_some() || self.list.is_some()
-    }
 }
 
 #[derive(Clone)]

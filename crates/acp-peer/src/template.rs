@@ -34,7 +34,7 @@ impl Template {
     /// otherwise build the same one each time. Anything else is
     /// [`Misuse`](crate::ErrorKind::Misuse).
     pub fn new<N: Notification>(build: impl Fn(&str) -> N) -> Result<Self> {
-        Self::untyped(N::METHOD, |text| build(text))
+        Self::untyped(N::METHOD, build)
     }
 
     /// Like [`new`](Self::new), for params of any type.

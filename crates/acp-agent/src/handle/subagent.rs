@@ -1,4 +1,6 @@
 //! Subagents: child sessions that a client can watch.
+//!
+//! The longer functions are inline so that only an agent which calls them compiles them.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;

@@ -67,18 +67,17 @@ impl Sessions {
         Ok(v1::DeleteSessionResponse::new())
     }
 
-    /// Needs a store or a handler.
     pub(crate) async fn list(
         &self,
         cx: Context,
         request: v1::ListSessionsRequest,
     ) -> Result<v1::ListSessionsResponse> {
         let routes = &self.routes.optional;
-        if let Some(store) = &routes.store {
-            return store.list(self.owner.as_deref(), &request).await;
+        match (&routes.store, &routes.list) {
+            (Some(store), _) => store.list(self.owner.as_deref(), &request).await,
+            (None, Some(list)) => isolate(list(cx, request)).await,
+            (None, None) => Err(Error::not_served()),
         }
-        let list = routes.list.as_ref();
-        isolate(list.ok_or_else(Error::closed)?(cx, request)).await
     }
 
     /// Closes the sessions of a connection that has ended and cancelled their turns.

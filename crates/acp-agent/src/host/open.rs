@@ -242,8 +242,8 @@ impl Sessions {
         let Some((earlier, _closer)) = ticket.take() else {
             return Ok(None);
         };
-        let keys = earlier.session.outlet().lock().take_keys();
-        next.lock().remember_keys(keys);
+        let keys = std::mem::take(&mut earlier.session.outlet().lock().prompt_keys);
+        next.lock().prompt_keys = keys;
         self.free_quietly(earlier).await;
         match reopening {
             Some(reopening) => reopening.finish().await.map(Some),

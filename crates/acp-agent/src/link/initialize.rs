@@ -1,13 +1,13 @@
 //! `initialize`: the version, and capabilities read off what was registered.
 
 use acp_peer::IncomingRequest;
-use acp_types::{RpcError, sharing, v1};
+use acp_types::{Request, RpcError, sharing, v1};
 use serde_json::{Value, json};
 
 use super::gate;
-use super::requests::Serve;
+use super::requests::{Method, Serve};
 use crate::client::Connection;
-use crate::routes::Routes;
+use crate::routes::{Accepts, Routes};
 use crate::{ClientConnection, Handshake};
 
 /// A later version of the protocol. Only a server that asks for it links its code.
@@ -23,6 +23,7 @@ pub(crate) struct Dialect {
 pub(super) fn answer(
     connection: &Connection,
     routes: &Routes,
+    methods: &[Method],
     v2: Option<&Dialect>,
     earlier: Option<&ClientConnection>,
     request: &IncomingRequest<'_>,
@@ -32,7 +33,7 @@ pub(super) fn answer(
         && let Some(offer) = (v2.offer)(request)?
     {
         let client = ClientConnection::new(connection.clone(), offer, true);
-        let response = (v2.welcome)(response(routes, &client));
+        let response = (v2.welcome)(response(routes, methods, &client));
         return Ok((client, response));
     }
     // A client that offered another version may try again with the one that it was told.
@@ -40,7 +41,7 @@ pub(super) fn answer(
         return Err(repeated());
     }
     let client = ClientConnection::new(connection.clone(), request.params()?, false);
-    let response = response(routes, &client);
+    let response = response(routes, methods, &client);
     Ok((client, response))
 }
 
@@ -49,10 +50,10 @@ pub(super) fn repeated() -> RpcError {
 }
 
 /// The response in version 1.
-fn response(routes: &Routes, client: &ClientConnection) -> Value {
+fn response(routes: &Routes, methods: &[Method], client: &ClientConnection) -> Value {
     let mut response = v1::InitializeResponse::new(v1::ProtocolVersion::V1);
     response.agent_info = Some(routes.info.clone());
-    response.agent_capabilities = capabilities(routes, client.table().is_shared());
+    response.agent_capabilities = capabilities(routes.accepts, methods, client.table().is_shared());
     if let Some(sign_in) = &routes.optional.sign_in {
         let terminal = client.capabilities().auth.terminal;
         let listed = |m: &&v1::AuthMethod| terminal || !matches!(m, v1::AuthMethod::Terminal(_));
@@ -76,29 +77,28 @@ fn response(routes: &Routes, client: &ClientConnection) -> Value {
     response
 }
 
-fn capabilities(routes: &Routes, is_shared: bool) -> v1::AgentCapabilities {
+fn capabilities(accepts: Accepts, methods: &[Method], is_shared: bool) -> v1::AgentCapabilities {
     fn on<T: Default>(registered: bool) -> Option<T> {
         registered.then(T::default)
     }
-    let (accepts, optional) = (routes.accepts, &routes.optional);
-    let has_store = optional.store.is_some();
+    let has = |name| Method::find(methods, name).is_some();
     let mut all = v1::AgentCapabilities::default();
-    all.load_session = has_store || optional.load.is_some();
+    all.load_session = has(v1::LoadSessionRequest::METHOD);
     all.prompt_capabilities.image = accepts.images;
     all.prompt_capabilities.audio = accepts.audio;
     all.prompt_capabilities.embedded_context = accepts.embedded_context;
     all.mcp_capabilities.http = accepts.mcp_http;
     all.mcp_capabilities.sse = accepts.mcp_sse;
-    all.auth.logout = on(optional.logout.is_some());
+    all.auth.logout = on(has(v1::LogoutRequest::METHOD));
     if is_shared {
         sharing::announce(&mut all);
     }
 
     let session = &mut all.session_capabilities;
-    session.resume = on(has_store || optional.resume.is_some());
-    session.list = on(optional.can_list());
-    session.close = on(is_shared || optional.close.is_some());
-    session.delete = on(has_store || optional.delete.is_some());
+    session.resume = on(has(v1::ResumeSessionRequest::METHOD));
+    session.list = on(has(v1::ListSessionsRequest::METHOD));
+    session.close = on(has(v1::CloseSessionRequest::METHOD));
+    session.delete = on(has(v1::DeleteSessionRequest::METHOD));
     session.additional_directories = on(accepts.additional_directories);
     session.system_prompt = on(accepts.system_prompt);
     if accepts.system_prompt_override {

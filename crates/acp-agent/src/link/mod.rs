@@ -203,7 +203,14 @@ impl Dispatcher {
         let earlier = self.link.as_ref().map(|link| &link.client);
         let (client, response) = match self.has_served {
             true => return Err(initialize::repeated()),
-            false => initialize::answer(&self.connection, &self.routes, self.v2, earlier, request)?,
+            false => initialize::answer(
+                &self.connection,
+                &self.routes,
+                &self.methods,
+                self.v2,
+                earlier,
+                request,
+            )?,
         };
         self.link = Some(Link {
             client,

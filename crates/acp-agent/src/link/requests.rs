@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use acp_peer::{IncomingRequest, Reply, Responder};
-use acp_types::{RpcError, v1};
+use acp_types::v1;
 use serde::Serialize;
 use tokio::sync::RwLock;
 use tracing::{Instrument, Span};
@@ -34,11 +34,17 @@ pub(super) struct Link {
 
 pub(super) type Serve = fn(&Link, &IncomingRequest<'_>) -> Result<Reply>;
 
-/// A request of version 1 that an agent need not serve.
+/// A request that an agent need not serve. The capabilities are read off those that it has.
 #[derive(Clone, Copy)]
 pub(crate) struct Method {
     pub(super) name: &'static str,
     pub(super) serve: Serve,
+}
+
+impl Method {
+    pub(super) fn find<'a>(registered: &'a [Self], name: &str) -> Option<&'a Self> {
+        registered.iter().find(|it| it.name == name)
+    }
 }
 
 /// The sign-ins and sign-outs of one connection that are under way.
@@ -183,8 +189,6 @@ impl Link {
     }
 
     pub(super) fn delete(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
-        let optional = &self.routes.optional;
-        served(optional.store.is_some() || optional.delete.is_some())?;
         self.check_signed_in()?;
         let request: v1::DeleteSessionRequest = incoming.params()?;
         let ticket = self.enqueue(&request.session_id, Purpose::End)?;
@@ -251,7 +255,7 @@ impl Link {
     /// Serves an extension or a draft.
     pub(super) fn extension(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let extension = self.routes.optional.requests.get(incoming.method());
-        let extension = extension.ok_or_else(not_served)?;
+        let extension = extension.ok_or_else(Error::not_served)?;
         if extension.needs_sign_in {
             self.check_signed_in()?;
         }
@@ -304,9 +308,5 @@ fn answer<T: Serialize>(
 }
 
 pub(super) fn served(is_registered: bool) -> Result<()> {
-    is_registered.then_some(()).ok_or_else(not_served)
-}
-
-pub(super) fn not_served() -> Error {
-    RpcError::method_not_found("Method not found").into()
+    is_registered.then_some(()).ok_or_else(Error::not_served)
 }

@@ -8,7 +8,7 @@ use acp_peer::{IncomingRequest, Reply};
 use acp_types::v1;
 use tokio::task::coop::unconstrained;
 
-use super::requests::{Link, SignIns, not_served};
+use super::requests::{Link, SignIns};
 use crate::unwind::isolate;
 use crate::{Error, Result};
 
@@ -41,7 +41,7 @@ impl Link {
 
     pub(super) fn authenticate(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let sign_in = self.routes.optional.sign_in.as_ref();
-        let sign_in = sign_in.ok_or_else(not_served)?;
+        let sign_in = sign_in.ok_or_else(Error::not_served)?;
         let request: v1::AuthenticateRequest = incoming.params()?;
         // A terminal method runs as a process of its own, never through this request.
         let offered = sign_in.methods.iter().any(

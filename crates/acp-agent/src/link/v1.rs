@@ -55,7 +55,7 @@ pub(super) fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply
             link.change(&request.session_id, choice, request.meta, changed)
         }
         v1::NewSessionRequest::METHOD => open(link, incoming, Wanted::new),
-        method => match link.methods.iter().find(|it| it.name == method) {
+        method => match Method::find(&link.methods, method) {
             Some(method) => (method.serve)(link, incoming),
             None => link.extension(incoming),
         },

@@ -238,29 +238,25 @@ impl Viewer for View {
     fn can_ask(&self, question: &Question) -> bool {
         let is_supported = match question {
             Question::Permission(..) => true,
-            Question::Elicitation(_, request) => {
+            Question::Elicitation(_, request, _) => {
                 support::elicitation(self.client.capabilities(), &request.mode).is_ok()
             }
         };
         is_supported && !self.hides(question.session())
     }
 
-    fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>> {
-        Ok(match question {
-            Question::Permission(request) => {
-                let mut request = Cow::Borrowed(request);
-                let call = fit::tool_update(self.client.capabilities(), &request.tool_call, own);
-                if let Cow::Owned(call) = call {
-                    request.to_mut().tool_call = call;
-                }
-                let call = self.client.peer().prepare(&*request).send()?;
-                Box::pin(async { Ok(Answer::Permission(call.await?)) })
-            }
-            Question::Elicitation(_, request) => {
-                let call = self.client.peer().prepare(request).send()?;
-                Box::pin(async { Ok(Answer::Elicitation(call.await?)) })
-            }
-        })
+    fn ask_permission(
+        &self,
+        request: &v1::RequestPermissionRequest,
+        own: bool,
+    ) -> Result<Pending<'static, Answer>> {
+        let call = fit::tool_update(self.client.capabilities(), &request.tool_call, own);
+        let mut request = Cow::Borrowed(request);
+        if let Cow::Owned(call) = call {
+            request.to_mut().tool_call = call;
+        }
+        let call = self.client.peer().prepare(&*request).send()?;
+        Ok(Box::pin(async { Ok(Answer::Permission(call.await?)) }))
     }
 
     fn disconnect(&self, reason: &'static str) {

@@ -102,9 +102,8 @@ impl<A: Agent> Server<A> {
     ///
     /// If the server has no store yet.
     #[track_caller]
-    pub fn fork_sessions(mut self) -> Self {
+    pub fn fork_sessions(self) -> Self {
         self.assert_store("fork_sessions");
-        self.routes().optional.fork = true;
         self.offer(&[Method::FORK])
             .advertise_draft("sessionCapabilities.fork", json!({}))
     }

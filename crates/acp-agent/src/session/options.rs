@@ -96,8 +96,8 @@ impl Options {
 
     pub(crate) fn replace(&mut self, mut list: Vec<SessionConfigOption>) -> Result<()> {
         let keeps_modes = self.separate_modes && !list.iter().any(is_mode);
-        if keeps_modes {
-            list.splice(0..0, self.mode_option().cloned());
+        if let Some(modes) = self.mode_option().filter(|_| keeps_modes) {
+            list.insert(0, modes.clone());
         }
         validate(&list)?;
         self.separate_modes &= keeps_modes || list.iter().any(|o| self.is_mode_option(o));

@@ -59,7 +59,7 @@ pub(crate) struct Audience {
     /// There if the session is shared.
     pub(super) latest: Option<Box<dyn Briefing>>,
     /// The message that each prompt with a key became.
-    pub(super) prompt_keys: HashMap<String, v1::MessageId>,
+    pub(crate) prompt_keys: HashMap<String, v1::MessageId>,
     /// How many updates have gone out with no link to wait for.
     pub(super) unpaced: u8,
     pub(super) busy_subagents: usize,

@@ -126,11 +126,14 @@ impl<'a> Asking<'a> {
             if !is_due || self.asked.iter().any(|asked| asked.seat == seat.id) {
                 continue;
             }
-            let answer = match seat
-                .guest
-                .viewer
-                .ask(self.question, seat.link == self.origin)
-            {
+            let guest = &seat.guest;
+            let sent = match self.question {
+                Question::Permission(request) => guest
+                    .viewer
+                    .ask_permission(request, seat.link == self.origin),
+                Question::Elicitation(_, request, send) => send(guest.recipient.clone(), request),
+            };
+            let answer = match sent {
                 Ok(answer) => answer,
                 Err(error) if !audience.is_shared() => return Err(error),
                 Err(error) => Box::pin(std::future::ready(Err::<_, Error>(error))),

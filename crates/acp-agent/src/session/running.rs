@@ -198,14 +198,6 @@ impl Audience {
         self.prompt_keys.get(key).cloned()
     }
 
-    pub(crate) fn remember_keys(&mut self, keys: Vec<(String, v1::MessageId)>) {
-        self.prompt_keys.extend(keys);
-    }
-
-    pub(crate) fn take_keys(&mut self) -> Vec<(String, v1::MessageId)> {
-        self.prompt_keys.drain().collect()
-    }
-
     fn prompter(&self) -> Option<LinkId> {
         self.turn.as_ref().and_then(|turn| turn.prompter)
     }

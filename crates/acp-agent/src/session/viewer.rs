@@ -5,6 +5,7 @@ use std::sync::Arc;
 use acp_types::{RpcError, v1};
 
 use super::options::{Options, OptionsChanged};
+use super::recipient::Recipient;
 use crate::Result;
 use crate::journal::{Pending, Voice};
 use crate::note::{Note, note};
@@ -27,7 +28,11 @@ pub(crate) trait Viewer: Send {
     fn echoes(&self) -> bool;
     fn can_ask(&self, question: &Question) -> bool;
     /// Sends the question. Dropping the future withdraws it.
-    fn ask(&self, question: &Question, own: bool) -> Result<Pending<'static, Answer>>;
+    fn ask_permission(
+        &self,
+        request: &v1::RequestPermissionRequest,
+        own: bool,
+    ) -> Result<Pending<'static, Answer>>;
     /// Ends the connection.
     fn disconnect(&self, reason: &'static str);
 }
@@ -118,14 +123,18 @@ pub(crate) type Outcome = Result<v1::PromptResponse, RpcError>;
 pub(crate) enum Question {
     Permission(v1::RequestPermissionRequest),
     /// With the session that asks.
-    Elicitation(v1::SessionId, v1::CreateElicitationRequest),
+    Elicitation(v1::SessionId, v1::CreateElicitationRequest, Elicit),
 }
+
+/// Sends an elicitation. It comes with the question, so that an agent which asks none has no code for them.
+pub(crate) type Elicit =
+    fn(Arc<dyn Recipient>, &v1::CreateElicitationRequest) -> Result<Pending<'static, Answer>>;
 
 impl Question {
     pub(crate) fn session(&self) -> &v1::SessionId {
         match self {
             Self::Permission(request) => &request.session_id,
-            Self::Elicitation(session, _) => session,
+            Self::Elicitation(session, ..) => session,
         }
     }
 }

@@ -137,9 +137,12 @@ impl Turn {
         let session = self.session();
         let scope = Scope::Session(session.id().clone());
         let request = elicitation.into_request(session.client(), scope)?;
-        let question = Question::Elicitation(session.id().clone(), request);
+        let question = Question::Elicitation(session.id().clone(), request, |to, request| {
+            let call = crate::elicitation::send(&ClientConnection::of(to), request)?;
+            Ok(Box::pin(async { Ok(Answer::Elicitation(call.await?)) }))
+        });
         match (self.ask(&question).await?, &question) {
-            ((Answer::Elicitation(response), client), Question::Elicitation(_, request)) => {
+            ((Answer::Elicitation(response), client), Question::Elicitation(_, request, _)) => {
                 Accepted::judge(client, &request.mode, response)
             }
             _ => Err(Error::rejected("The user gave no answer", None)),

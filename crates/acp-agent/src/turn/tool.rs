@@ -65,7 +65,7 @@ impl Turn {
             );
             let shown = Arc::new(Lock::new(Shown::new(call.clone())));
             if call.status.is_finished() {
-                self.update(call).await?;
+                self.send(call.into(), None).await?;
             } else {
                 let item = Unfinished::Tool(id.clone());
                 self.begin(item, call.into(), Some(shown.clone())).await?;

@@ -37,21 +37,25 @@ pub fn first_special(bytes: &[u8]) -> Option<usize> {
     };
 
     // The compiler turns this into a few vector instructions a block.
-    let is_plain =
-        |block: &&[u8; 16]| !block.iter().fold(false, |any, byte| any | is_special(byte));
-    let skipped = 2 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    let is_plain = |block: &&[u8; 16]| {
+        block
+            .iter()
+            .fold(0, |any, byte| any | u8::from(is_special(byte)))
+            == 0
+    };
+    let plain = 16 * bytes.as_chunks().0.iter().take_while(is_plain).count();
 
-    let (words, tail) = bytes.as_chunks();
-    for (index, word) in words.iter().enumerate().skip(skipped) {
+    let (words, tail) = bytes[plain..].as_chunks();
+    for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
         // Flipping 2 turns a quote into 0x20, and leaves the control characters below that.
         let found = (under(word, 2, 0x21) | under(word, b'\\', 1)) & !word & (ONES << 7);
         if found != 0 {
-            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+            return Some(plain + index * 8 + found.trailing_zeros() as usize / 8);
         }
     }
     let at = tail.iter().position(is_special)?;
-    Some(words.len() * 8 + at)
+    Some(plain + words.len() * 8 + at)
 }
 
 #[inline]
@@ -67,11 +71,11 @@ mod tests {
     fn any_two_characters_at_any_place_read_back_the_same() {
         let characters = || ('\0'..='\u{a2}').chain(['\u{71c}', '\u{2028}', '🚀']);
         for (first, second) in characters().flat_map(|a| characters().map(move |b| (a, b))) {
-            let place = (first as usize + second as usize) % 19;
+            let place = (first as usize + second as usize) % 59;
             let text = format!(
                 "{}{first}{second}{}",
                 "a".repeat(place),
-                "b".repeat(18 - place)
+                "b".repeat(58 - place)
             );
             let mut json = Vec::new();
             write_string(&mut json, &text);

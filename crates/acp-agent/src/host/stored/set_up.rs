@@ -93,7 +93,7 @@ impl Sessions {
         }
         let history = journal.position();
         outlet.set_journal(journal.clone());
-        outlet.lock().remember_keys(restored.prompt_keys);
+        outlet.lock().prompt_keys.extend(restored.prompt_keys);
         for (parent, child) in &restored.subagents {
             handle.adopt(parent, child)?;
         }

@@ -21,7 +21,7 @@ use self::json::without_nulls;
 use self::view::StateView;
 use super::gate;
 use super::initialize::Dialect;
-use super::requests::{Link, Read, Wanted, served};
+use super::requests::{Link, Method, Read, Wanted, served};
 use crate::handle::{Changed, Choice};
 use crate::host::{Opened, PromptReply};
 use crate::setup::Opening;
@@ -36,16 +36,17 @@ pub(crate) const V2: Dialect = Dialect {
 };
 
 fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
+    let is_registered = || Method::find(&link.methods, incoming.method()).is_some();
     match incoming.method() {
         "session/prompt" => prompt(link, incoming),
         "session/set_config_option" => set_option(link, incoming),
         "session/new" => open(link, incoming, Wanted::new),
         "session/resume" => open(link, incoming, Wanted::resume),
-        "session/fork" if link.routes.optional.fork => open(link, incoming, Wanted::fork),
-        "session/list" if link.routes.optional.can_list() => link.list(incoming),
+        "session/fork" if is_registered() => open(link, incoming, Wanted::fork),
+        "session/list" if is_registered() => link.list(incoming),
         "session/list" => list_open(link, incoming),
         "session/close" => link.close(incoming),
-        "session/delete" => link.delete(incoming),
+        "session/delete" if is_registered() => link.delete(incoming),
         "auth/login" => served(lists_sign_in(link)).and_then(|()| link.authenticate(incoming)),
         "auth/logout" => served(lists_sign_in(link)).and_then(|()| link.logout(incoming)),
         _ => link.extension(incoming),

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::json::without_nulls;
 use super::rewrite;
-use crate::elicitation::drop_patterns;
 use crate::journal::{Pending, Voice};
 use crate::link::fit;
 use crate::link::requests::{Link, Wanted};
@@ -327,7 +326,8 @@ impl Viewer for StateView {
             if let Some((parent, state)) = replay.busy.remove(child) {
                 let mut update = v1::SubagentUpdate::new(child.clone());
                 update.state = Patch::Set(state);
-                let _ = self.update(&v1::SessionNotification::new(parent, update), false);
+                let note = v1::SessionNotification::new(parent, update);
+                let _ = self.update(Update::of(&note), false);
             }
         }
     }
@@ -348,17 +348,11 @@ impl Viewer for StateView {
         self.view.can_ask(question)
     }
 
-    fn ask(&self, question: &Question, _: bool) -> Result<Pending<'static, Answer>> {
-        let request = match question {
-            Question::Permission(request) => request,
-            Question::Elicitation(session, request) => {
-                let mut request = request.clone();
-                drop_patterns(&mut request);
-                return self
-                    .view
-                    .ask(&Question::Elicitation(session.clone(), request), false);
-            }
-        };
+    fn ask_permission(
+        &self,
+        request: &v1::RequestPermissionRequest,
+        _: bool,
+    ) -> Result<Pending<'static, Answer>> {
         let client = &self.view.client;
         let call = fit::tool_update(client.capabilities(), &request.tool_call, false);
         let params = without_nulls(json!({

@@ -21,6 +21,13 @@ async fn connect(folder: &TempDir, line: usize) -> Wire {
             tool.add("x".repeat(LINE)).await?;
             tool.complete().await?;
         }
+        if let Some(size) = text.strip_prefix("meta ") {
+            let meta = v1::Meta::from_iter([("a".into(), "x".repeat(size.parse()?).into())]);
+            let usage = v1::UsageUpdate::new(1, 2);
+            turn.update_with_meta(usage, meta.clone()).await?;
+            let long = v1::SessionUpdate::agent_message("y".repeat(LINE));
+            turn.update_with_meta(long, meta).await?;
+        }
         Ok(())
     });
     let mut limits = Limits::default();
@@ -82,4 +89,23 @@ async fn joined_chunks_and_a_large_tool_call_load_under_a_lower_limit() {
     assert_eq!(each(&replay, "/title"), ["Read"]);
     assert!(each(&replay, "/content/0/content/text")[0].contains("too large"));
     assert_eq!(each(&replay, "/status").last(), Some(&"completed"));
+}
+
+#[tokio::test]
+async fn a_notifications_meta_is_kept_on_each_piece_unless_it_is_what_does_not_fit() {
+    for (size, is_kept) in [(10, true), (2 * LINE, false)] {
+        let folder = tempdir().unwrap();
+        let mut wire = connect(&folder, 100 * LINE).await;
+        let session = wire.new_session().await;
+        let prompt = format!("meta {size}");
+        wire.turn(&session, &prompt).await;
+        wire.hang_up().await;
+
+        let replay = replay(&mut connect(&folder, LINE).await, &session).await;
+        assert_eq!(said(&replay), prompt + &"y".repeat(LINE));
+        assert_eq!(kinds(&replay)[..2], ["user_message_chunk", "usage_update"]);
+        for note in &replay[1..] {
+            assert_eq!(note["params"]["_meta"].is_object(), is_kept, "{note}");
+        }
+    }
 }
