@@ -97,6 +97,12 @@ impl Error {
         Self::new(ErrorKind::Overloaded, message)
     }
 
+    #[cold]
+    pub(crate) fn too_large(size: usize, limit: usize) -> Self {
+        let message = format!("the message has {size} bytes, over the limit of {limit}");
+        Self::new(ErrorKind::TooLarge, message)
+    }
+
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the connection is closed")
     }

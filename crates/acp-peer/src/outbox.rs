@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use crate::panic::{contain, lock};
 use crate::transport::{Direction, Output, Tap};
 use crate::wire::{Message, Payload, release_spare};
-use crate::{Error, ErrorKind, Limits, Result, error};
+use crate::{Error, ErrorKind, Limits, Result, Template, error};
 
 /// An error of this size is written whatever the limit on lines, or a request could go unanswered.
 const SHORT_ERROR: usize = 1024;
@@ -76,6 +76,36 @@ impl Outbox {
     }
 
     pub(crate) fn push(&self, message: Message<'_>, room: Room) -> Result<()> {
+        let limit = match message {
+            Message::Response { id, result: Err(_) } => {
+                self.limits.line_bytes.max(id.len() + SHORT_ERROR)
+            }
+            _ => self.limits.line_bytes,
+        };
+        self.push_with(room, limit, |buffer| {
+            match contain(|| message.write(buffer)) {
+                Some(written) => written.map_err(Error::unwritable),
+                None => Err(Error::unwritable("its serializer panicked")),
+            }
+        })
+    }
+
+    /// The way of a streamed chunk, which runs no serializer.
+    pub(crate) fn push_filled(&self, template: &Template, text: &str) -> Result<()> {
+        self.push_with(Room::Reserved, self.limits.line_bytes, |buffer| {
+            template.fill(text, buffer);
+            Ok(())
+        })
+    }
+
+    /// Appends a whole line or nothing.
+    #[inline]
+    fn push_with(
+        &self,
+        room: Room,
+        limit: usize,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
         let mut state = lock(&self.state);
         if state.sealed {
             return Err(Error::closed());
@@ -93,16 +123,17 @@ impl Outbox {
             return Err(Error::new(ErrorKind::Overloaded, message));
         }
 
-        let limit = match message {
-            Message::Response { id, result: Err(_) } => {
-                self.limits.line_bytes.max(id.len() + SHORT_ERROR)
-            }
-            _ => self.limits.line_bytes,
-        };
-        let size = Self::append(&message, &mut state.buffer, limit)?;
+        let written = write(&mut state.buffer);
+        let size = state.buffer.len() - start;
+        if written.is_err() || size > limit {
+            state.buffer.truncate(start);
+            release_spare(&mut state.buffer);
+            return written.and(Err(Error::too_large(size, limit)));
+        }
+        state.buffer.push(b'\n');
         match room {
-            Room::Reserved if was_full => state.reserved += size,
-            Room::Response => state.responses += size,
+            Room::Reserved if was_full => state.reserved += size + 1,
+            Room::Response => state.responses += size + 1,
             _ => {}
         }
         self.announce(state, start);
@@ -130,28 +161,6 @@ impl Outbox {
         if start == 0 {
             self.filled.notify_one();
         }
-    }
-
-    /// Appends a whole line or nothing. Returns its length.
-    fn append(message: &Message<'_>, buffer: &mut Vec<u8>, limit: usize) -> Result<usize> {
-        let start = buffer.len();
-        let written = contain(|| message.write(buffer));
-        let size = buffer.len() - start;
-        let error = match written {
-            Some(Ok(())) if size <= limit => {
-                buffer.push(b'\n');
-                return Ok(size + 1);
-            }
-            Some(Ok(())) => Error::new(
-                ErrorKind::TooLarge,
-                format!("the message has {size} bytes, over the limit of {limit}"),
-            ),
-            Some(Err(why)) => Error::unwritable(why),
-            None => Error::unwritable("its serializer panicked"),
-        };
-        buffer.truncate(start);
-        release_spare(buffer);
-        Err(error)
     }
 
     /// Queues a response, or an error in its place if it cannot be written.

@@ -197,9 +197,7 @@ impl JsonRpcPeer {
     /// Like [`notify_now`](Self::notify_now), with `text` in the template's open place.
     #[doc(hidden)]
     pub fn notify_now_from(&self, template: &Template, text: &str) -> Result<()> {
-        self.state
-            .outbox
-            .push(template.fill(text), Room::Reserved)?;
+        self.state.outbox.push_filled(template, text)?;
         tracing::trace!(method = template.method, "notification sent");
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use acp_types::Notification;
 use serde::Serialize;
 
+use crate::wire::escape::write_string;
 use crate::wire::{Json, Message, Payload};
 use crate::{Error, Result};
 
@@ -64,9 +65,12 @@ impl Template {
         Ok(Self { method, text, gap })
     }
 
-    pub(crate) fn fill<'a>(&'a self, string: &'a str) -> Message<'a> {
+    #[inline]
+    pub(crate) fn fill(&self, string: &str, out: &mut Vec<u8>) {
         let (head, tail) = self.text.split_at(self.gap);
-        Message::Spliced { head, string, tail }
+        out.extend_from_slice(head);
+        write_string(out, string);
+        out.extend_from_slice(tail);
     }
 }
 

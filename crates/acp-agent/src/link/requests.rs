@@ -306,7 +306,3 @@ fn answer<T: Serialize>(
     let result = result.map_err(|error| client.report(&error));
     ticket.leave(|| responder.send(result));
 }
-
-pub(super) fn served(is_registered: bool) -> Result<()> {
-    is_registered.then_some(()).ok_or_else(Error::not_served)
-}

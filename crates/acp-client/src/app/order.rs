@@ -79,9 +79,20 @@ impl Ticket {
         self.order.run(call(&*self.order.client)).await;
     }
 
-    /// The work of making `call` alone in this place.
-    pub(crate) fn spend_on(self, call: AppCall) -> BoxFuture<'static, ()> {
-        async move { self.deliver(call).await }.boxed()
+    /// Like [`deliver`](Self::deliver), for a ticket's only call. Going through that would make the
+    /// future hold an update twice, which costs a quarter of the time of a chunk.
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` holds its arguments twice too"
+    )]
+    pub(crate) fn spend_on(
+        self,
+        call: impl FnOnce(&dyn Client) -> BoxFuture<'_, ()>,
+    ) -> impl Future<Output = ()> {
+        async move {
+            poll_fn(|cx| self.poll_up(cx)).await;
+            self.order.run(call(&*self.order.client)).await;
+        }
     }
 }
 

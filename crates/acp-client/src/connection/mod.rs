@@ -83,7 +83,7 @@ impl Connection {
 
     /// Makes a call into the app that follows from no change to the table.
     pub(crate) fn call_app(&self, call: AppCall) {
-        self.spawn(self.order.ticket().spend_on(call));
+        self.spawn(Box::pin(self.order.ticket().spend_on(call)));
     }
 
     /// Changes the table from outside the reader. The calls into the app get a task of their own.

@@ -20,13 +20,8 @@ impl Incoming {
         match table.route(&self.run, &update, &connection.app.limits, &mut steps) {
             // Nearly every update ends here.
             Some(cx) if further.is_empty() && steps.is_empty() => {
-                let ticket = connection.order.ticket();
-                return Work::future(async move {
-                    let cx = cx.sized(size);
-                    ticket
-                        .deliver(|client| client.session_update(cx, update))
-                        .await;
-                });
+                let (ticket, cx) = (connection.order.ticket(), cx.sized(size));
+                return Work::future(ticket.spend_on(|client| client.session_update(cx, update)));
             }
             cx => self.pass_on(cx, update, size, 0, &mut table, &mut steps),
         }

@@ -6,8 +6,6 @@ use acp_types::RpcError;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use super::escape::write_string;
-
 /// Params or a result of any type, so that the code around them is compiled once.
 pub(crate) trait Payload {
     fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()>;
@@ -48,12 +46,6 @@ pub(crate) enum Message<'a> {
         id: &'a str,
         result: Result<&'a dyn Payload, &'a RpcError>,
     },
-    /// A whole message, written beforehand but for one string.
-    Spliced {
-        head: &'a [u8],
-        string: &'a str,
-        tail: &'a [u8],
-    },
 }
 
 impl Message<'_> {
@@ -80,12 +72,6 @@ impl Message<'_> {
                     Ok(result) => member(out, br#","result":"#, result)?,
                     Err(error) => member(out, br#","error":"#, &Json(error))?,
                 }
-            }
-            Self::Spliced { head, string, tail } => {
-                out.extend_from_slice(head);
-                write_string(out, string);
-                out.extend_from_slice(tail);
-                return Ok(());
             }
         }
         out.push(b'}');

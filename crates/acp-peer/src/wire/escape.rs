@@ -48,7 +48,7 @@ pub fn first_special(bytes: &[u8]) -> Option<usize> {
     let (words, tail) = bytes[plain..].as_chunks();
     for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
-        // Flipping 2 turns a quote into 0x20, and leaves the control characters below that.
+        // `is_special`, for eight bytes at once.
         let found = (under(word, 2, 0x21) | under(word, b'\\', 1)) & !word & (ONES << 7);
         if found != 0 {
             return Some(plain + index * 8 + found.trailing_zeros() as usize / 8);
@@ -58,9 +58,10 @@ pub fn first_special(bytes: &[u8]) -> Option<usize> {
     Some(plain + words.len() * 8 + at)
 }
 
+/// Flipping 2 turns a quote into 0x20, and leaves the control characters below that.
 #[inline]
 fn is_special(byte: &u8) -> bool {
-    (*byte < 0x20) | (*byte == b'"') | (*byte == b'\\')
+    ((byte ^ 2) < 0x21) | (*byte == b'\\')
 }
 
 #[cfg(test)]

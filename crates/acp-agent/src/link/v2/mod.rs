@@ -21,7 +21,7 @@ use self::json::without_nulls;
 use self::view::StateView;
 use super::gate;
 use super::initialize::Dialect;
-use super::requests::{Link, Method, Read, Wanted, served};
+use super::requests::{Link, Method, Read, Wanted};
 use crate::handle::{Changed, Choice};
 use crate::host::{Opened, PromptReply};
 use crate::setup::Opening;
@@ -47,8 +47,8 @@ fn route(link: &Link, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         "session/list" => list_open(link, incoming),
         "session/close" => link.close(incoming),
         "session/delete" if is_registered() => link.delete(incoming),
-        "auth/login" => served(lists_sign_in(link)).and_then(|()| link.authenticate(incoming)),
-        "auth/logout" => served(lists_sign_in(link)).and_then(|()| link.logout(incoming)),
+        "auth/login" if lists_sign_in(link) => link.authenticate(incoming),
+        "auth/logout" if lists_sign_in(link) => link.logout(incoming),
         _ => link.extension(incoming),
     }
 }
