@@ -156,7 +156,9 @@ impl Sessions {
 /// Waits for the prompt's place. If a prompt with the same key joins the conversation first, gives
 /// that one's id.
 async fn wait_unless_repeated(ticket: &Ticket, key: Option<&str>) -> Option<v1::MessageId> {
-    if let (Some(key), Some(outlet)) = (key, ticket.outlet()) {
+    if let Some(key) = key
+        && let Some(outlet) = ticket.outlet()
+    {
         tokio::select! {
             biased;
             id = outlet.until(|it| it.message_of(key)) => return Some(id),

@@ -27,8 +27,9 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn of(line: &[u8]) -> Self {
-        let count = |bracket| memchr::memchr_iter(bracket, line).count();
-        let is_small = line.len() <= 1024 && count(b'{') + count(b'[') <= 6;
+        // One bit tells `[` from `{`.
+        let opens = |byte: &u8| u16::from(byte | 0x20 == b'{');
+        let is_small = line.len() <= 1024 && line.iter().map(opens).sum::<u16>() <= 6;
         Self {
             length: line.len(),
             decoded: if is_small { 0 } else { reckon(line) },
