@@ -15,7 +15,7 @@ pub(crate) fn note(session: &SessionId, update: SessionUpdate, meta: Option<Meta
     Arc::new(note)
 }
 
-/// An update for one viewer, in an `Arc` for the second reason.
+/// An update for one viewer. As with a [`Note`], the `Arc` keeps the code that frees it in one place.
 #[inline(never)]
 pub(crate) fn shared(update: impl Into<SessionUpdate>) -> Arc<SessionUpdate> {
     Arc::new(update.into())

@@ -21,8 +21,11 @@ pub(crate) fn smaller(session: &v1::SessionId, update: &SessionUpdate) -> Vec<No
     if let Some(rest) = split(&mut piece) {
         return vec![note(session, piece, None), note(session, rest, None)];
     }
-    let piece = note(session, stripped(piece), None);
-    Vec::from_iter((json_size(&piece.update) < json_size(update)).then_some(piece))
+    let has_shrunk = forget_raw(&mut piece) || {
+        replace_with_remark(&mut piece);
+        json_size(&piece) < json_size(update)
+    };
+    Vec::from_iter(has_shrunk.then(|| note(session, piece, None)))
 }
 
 /// Only these kinds have anything to give up.
@@ -49,34 +52,25 @@ fn split(update: &mut SessionUpdate) -> Option<SessionUpdate> {
     Some(second)
 }
 
-/// Takes a tool call's raw values away or, if it has none, what it shows.
-fn stripped(mut update: SessionUpdate) -> SessionUpdate {
+/// Takes away a tool call's raw values and `_meta`, and says whether it had any.
+fn forget_raw(update: &mut SessionUpdate) -> bool {
+    let (input, output, meta) = match update {
+        SessionUpdate::ToolCall(it) => (&mut it.raw_input, &mut it.raw_output, &mut it.meta),
+        SessionUpdate::ToolCallUpdate(it) => (&mut it.raw_input, &mut it.raw_output, &mut it.meta),
+        _ => return false,
+    };
+    input.take().is_some() | output.take().is_some() | meta.take().is_some()
+}
+
+fn replace_with_remark(update: &mut SessionUpdate) {
     let remark = || vec![v1::ToolCallContent::from(LEFT_OUT.to_owned())];
-    match &mut update {
-        SessionUpdate::ToolCall(call) => {
-            if !forget([&mut call.raw_input, &mut call.raw_output], &mut call.meta) {
-                (call.content, call.locations) = (remark(), Vec::new());
-            }
-        }
-        SessionUpdate::ToolCallUpdate(patch) => {
-            if !forget(
-                [&mut patch.raw_input, &mut patch.raw_output],
-                &mut patch.meta,
-            ) {
-                (patch.content, patch.locations) = (Some(remark()), None);
-            }
-        }
+    match update {
+        SessionUpdate::ToolCall(it) => (it.content, it.locations) = (remark(), Vec::new()),
+        SessionUpdate::ToolCallUpdate(it) => (it.content, it.locations) = (Some(remark()), None),
         other => block(other)
             .into_iter()
             .for_each(|it| *it = LEFT_OUT.into()),
     }
-    update
-}
-
-/// Empties these fields, and says whether any had a value.
-fn forget(raw: [&mut Option<serde_json::Value>; 2], meta: &mut Option<v1::Meta>) -> bool {
-    let had_raw = raw.map(|it| it.take().is_some()).contains(&true);
-    meta.take().is_some() || had_raw
 }
 
 fn block(update: &mut SessionUpdate) -> Option<&mut ContentBlock> {

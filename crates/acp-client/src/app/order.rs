@@ -12,7 +12,7 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -76,11 +76,11 @@ impl Ticket {
         call: impl FnOnce(&'a dyn Client) -> BoxFuture<'a, ()>,
     ) {
         poll_fn(|cx| self.poll_up(cx)).await;
-        self.order.run(call(&*self.order.client)).await;
+        self.order.run(self.order.begin(call)).await;
     }
 
     /// Like [`deliver`](Self::deliver), for a ticket's only call. Going through that would make the
-    /// future hold an update twice, which costs a quarter of the time of a chunk.
+    /// future hold an update twice, which adds a quarter to the work of a chunk.
     #[expect(
         clippy::manual_async_fn,
         reason = "an `async fn` holds its arguments twice too"
@@ -91,7 +91,7 @@ impl Ticket {
     ) -> impl Future<Output = ()> {
         async move {
             poll_fn(|cx| self.poll_up(cx)).await;
-            self.order.run(call(&*self.order.client)).await;
+            self.order.run(self.order.begin(call)).await;
         }
     }
 }
@@ -134,6 +134,15 @@ impl CallOrder {
             order: self.clone(),
             number: self.drawn.fetch_add(1, Ordering::Relaxed),
         }
+    }
+
+    /// An implementation that is no `async fn` can panic before it gives its future.
+    fn begin<'a>(
+        &'a self,
+        call: impl FnOnce(&'a dyn Client) -> BoxFuture<'a, ()>,
+    ) -> BoxFuture<'a, ()> {
+        catch_unwind(AssertUnwindSafe(|| call(&*self.client)))
+            .unwrap_or_else(|panic| Box::pin(async { resume_unwind(panic) }))
     }
 
     /// A panic costs that call alone.

@@ -1,5 +1,6 @@
 //! Prompts, cancels and permissions.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use acp_client::{
@@ -168,6 +169,15 @@ impl Client for Obedient {
         _: v1::RequestPermissionRequest,
     ) -> Result<v1::RequestPermissionResponse, RpcError> {
         Ok(v1::RequestPermissionResponse::selected("made-up"))
+    }
+
+    /// It panics before it gives its future, which must not cost any turn its result.
+    fn turn_ended<'a: 'future, 'b: 'future, 'future>(
+        &'a self,
+        _: Context,
+        _: &'b Result<v1::PromptResponse>,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send + 'future>> {
+        panic!("on purpose")
     }
 
     async fn disconnected(&self, _: Context, _: &acp_client::Error) {
