@@ -297,6 +297,14 @@ impl Conversation {
         live: bool,
     ) -> Option<ConversationChange> {
         let is_own = id == self.session_id;
+        // The usual case, spelled out for speed.
+        if is_own && let SessionUpdate::AgentMessageChunk(chunk) = update {
+            let item = Some(self.items.add_chunk(Author::Agent, chunk));
+            return Some(ConversationChange {
+                session_id: id,
+                item,
+            });
+        }
         if !is_own && !self.subagents.contains_key(&id) {
             return None;
         }
