@@ -93,14 +93,17 @@ impl Wanted {
         })
     }
 
+    #[inline]
     pub(super) fn load(incoming: &IncomingRequest<'_>) -> Result<Self> {
         named!(Load, LoadSessionRequest, incoming)
     }
 
+    #[inline]
     pub(super) fn resume(incoming: &IncomingRequest<'_>) -> Result<Self> {
         named!(Resume, ResumeSessionRequest, incoming)
     }
 
+    #[inline]
     pub(super) fn fork(incoming: &IncomingRequest<'_>) -> Result<Self> {
         let opening = Opening::Fork;
         Self::resume(incoming).map(|it| Self { opening, ..it })
@@ -156,6 +159,7 @@ impl Link {
         }))
     }
 
+    #[inline]
     pub(super) fn read_list(
         &self,
         incoming: &IncomingRequest<'_>,
@@ -168,12 +172,14 @@ impl Link {
         Ok(request)
     }
 
+    #[inline]
     pub(super) fn list(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let request = self.read_list(incoming)?;
         let (sessions, cx) = (self.sessions.clone(), self.context(incoming));
         Ok(self.reply(async move { sessions.list(cx, request).await }))
     }
 
+    #[inline]
     pub(super) fn close(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let request: v1::CloseSessionRequest = incoming.params()?;
         gate::session_id(&request.session_id)?;
@@ -188,6 +194,7 @@ impl Link {
         Ok(closed.on_cancel(|| ()))
     }
 
+    #[inline]
     pub(super) fn delete(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         self.check_signed_in()?;
         let request: v1::DeleteSessionRequest = incoming.params()?;

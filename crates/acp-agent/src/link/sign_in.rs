@@ -39,6 +39,7 @@ impl Link {
         Err(Error::auth_required("Sign in to use this agent"))
     }
 
+    #[inline]
     pub(super) fn authenticate(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let sign_in = self.routes.optional.sign_in.as_ref();
         let sign_in = sign_in.ok_or_else(Error::not_served)?;
@@ -66,6 +67,7 @@ impl Link {
     }
 
     /// Version 2 also serves this for an agent that has no handler for it.
+    #[inline]
     pub(super) fn logout(&self, incoming: &IncomingRequest<'_>) -> Result<Reply> {
         let (routes, request) = (self.routes.clone(), incoming.params()?);
         let handler = routes.optional.logout.as_ref();

@@ -10,7 +10,8 @@ use crate::handle::{Changed, Choice};
 use crate::host::{Opened, PromptReply};
 use crate::{ClientConnection, Result};
 
-/// The optional requests. A server lists those that it has registered, and links no other.
+/// The optional requests. A server lists those that it has registered, and links no other. Their
+/// functions are inline, so it does not compile the others either.
 impl Method {
     pub(crate) const LOAD: Self =
         Self::of::<v1::LoadSessionRequest>(|link, incoming| open(link, incoming, Wanted::load));

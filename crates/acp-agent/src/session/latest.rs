@@ -1,22 +1,12 @@
-//! What a link that attaches must be told although no replay has it. No I/O.
+//! A shared session's latest commands, and the state of its live subagents. No I/O.
 
 use std::collections::HashMap;
 use std::sync::Weak;
 
 use acp_types::v1::{self, Patch, SessionUpdate};
 
+use super::briefing::Briefing;
 use crate::note::{Note, note};
-
-/// A trait, so that an agent which shares no session has none of [`Latest`]'s code.
-pub(crate) trait Briefing: Send {
-    /// Follows a subagent's updates from now on.
-    fn watch(&mut self, parent: &v1::SessionId, id: &v1::SessionId, it: Weak<dyn Send + Sync>);
-
-    fn follow(&mut self, note: &Note);
-
-    /// The commands, and the live subagents if no replay has announced them.
-    fn for_newcomer(&self, with_subagents: bool) -> Vec<Note>;
-}
 
 #[derive(Default)]
 pub(crate) struct Latest {

@@ -5,6 +5,8 @@
 //! the table, the outlet.
 
 mod attach;
+mod briefing;
+#[cfg(feature = "store")]
 mod latest;
 pub(crate) mod options;
 mod outlet;
@@ -25,7 +27,7 @@ use acp_types::v1::{self, Patch};
 use tracing::Span;
 
 pub(crate) use self::attach::{Attaching, Newcomer};
-pub(crate) use self::latest::Briefing;
+pub(crate) use self::briefing::Briefing;
 #[cfg(feature = "store")]
 pub(crate) use self::latest::Latest;
 use self::options::{Options, OptionsChanged, Stage};
@@ -92,6 +94,7 @@ impl Session {
     }
 
     /// The subagent that `announcement` describes.
+    #[inline]
     pub(crate) fn child(self: &Arc<Self>, announcement: &v1::SubagentUpdate) -> Arc<Self> {
         fn or_parents<T: Clone>(own: &Patch<T>, parents: &T) -> T {
             own.value().unwrap_or(parents).clone()

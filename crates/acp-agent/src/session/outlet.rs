@@ -10,7 +10,7 @@ use acp_types::v1::{self, SessionUpdate};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::latest::Briefing;
+use super::briefing::Briefing;
 use super::options::OptionsChanged;
 use super::progress::RunningTurn;
 use super::recipient::{LinkId, Recipient};

@@ -383,6 +383,7 @@ impl Table {
         }
     }
 
+    #[inline]
     pub(crate) fn begin_child_turn(&self, id: &SessionId, stop: Arc<Signal>) -> Result<()> {
         let mut inner = self.inner.lock();
         let child = inner.children.get_mut(id).ok_or_else(Error::cancelled)?;
@@ -394,6 +395,7 @@ impl Table {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn end_child_turn(&self, id: &SessionId) {
         if let Some(child) = self.inner.lock().children.get_mut(id) {
             child.turn = None;

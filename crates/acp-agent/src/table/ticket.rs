@@ -115,6 +115,7 @@ impl Ticket {
 
     /// Takes the session out if it has no viewer and no other request wants it. Later requests wait
     /// for the ticket that comes with it.
+    #[inline]
     pub(crate) fn take_if_unwanted(&self) -> Option<(Owned, Ticket)> {
         let mut inner = self.table.inner.lock();
         let slot = inner.slots.get_mut(&self.id)?;

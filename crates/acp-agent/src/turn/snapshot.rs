@@ -43,6 +43,7 @@ impl Turn {
         self.send_snapshot(Voice::Thought, key, text)
     }
 
+    #[inline]
     fn send_snapshot(&self, voice: Voice, key: &str, text: &str) -> Result<()> {
         let text = text.trim_end_matches(char::REPLACEMENT_CHARACTER);
         let mut snapshots = self.0.snapshots.lock();
