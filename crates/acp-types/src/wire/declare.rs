@@ -237,13 +237,19 @@ macro_rules! tagged_union {
             Unknown($crate::UnknownVariant),
         }
 
-        // A derived `clone` is inline, and so is compiled again wherever it is called.
+        // A derived `clone` is compiled again wherever it is called. A generic function that is never
+        // inline is compiled once, by the first crate that needs it.
         impl Clone for $name {
+            #[inline]
             fn clone(&self) -> Self {
-                match self {
-                    $(Self::$variant(payload) => Self::$variant(payload.clone()),)*
-                    Self::Unknown(unknown) => Self::Unknown(unknown.clone()),
+                #[inline(never)]
+                fn copy<T: std::borrow::Borrow<$name>>(value: &T) -> $name {
+                    match value.borrow() {
+                        $($name::$variant(payload) => $name::$variant(payload.clone()),)*
+                        $name::Unknown(unknown) => $name::Unknown(unknown.clone()),
+                    }
                 }
+                copy(self)
             }
         }
 
