@@ -18,7 +18,6 @@ use self::change::Edit;
 pub use self::change::OptionChange;
 pub(crate) use self::change::{Changed, Choice};
 pub use self::subagent::SubagentHandle;
-pub(crate) use self::subagent::running;
 use crate::note::note;
 use crate::session::{Audience, Keep, LinkId, Session};
 use crate::{ClientConnection, Error, Result};

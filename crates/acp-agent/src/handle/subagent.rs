@@ -112,7 +112,7 @@ impl SessionHandle {
     }
 
     /// Reports a subagent's state on its parent. For any other session, does nothing.
-    pub(crate) fn report_state(&self, state: StateUpdate, admit: Admit<'_>) {
+    fn report_state(&self, state: StateUpdate, admit: Admit<'_>) {
         if let Some(parent) = &self.session.parent {
             let parent = Self::new(parent.clone(), self.client.clone());
             let mut update = v1::SubagentUpdate::new(self.id().clone());
@@ -120,6 +120,15 @@ impl SessionHandle {
             // This fails only when there is nobody left to tell.
             let _ = parent.send(update.into(), None, Keep::Regardless, admit);
         }
+    }
+
+    /// Reports that a subagent waits for the user, or that it runs again.
+    pub(crate) fn report_waiting(&self, is_waiting: bool, admit: Admit<'_>) {
+        let state = match is_waiting {
+            true => StateUpdate::RequiresAction(v1::RequiresActionStateUpdate::default()),
+            false => running(),
+        };
+        self.report_state(state, admit);
     }
 }
 
@@ -235,7 +244,7 @@ impl Drop for Busy<'_> {
     }
 }
 
-pub(crate) fn running() -> StateUpdate {
+fn running() -> StateUpdate {
     StateUpdate::Running(v1::RunningStateUpdate::default())
 }
 

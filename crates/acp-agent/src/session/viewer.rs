@@ -123,7 +123,7 @@ pub(crate) type Outcome = Result<v1::PromptResponse, RpcError>;
 pub(crate) enum Question {
     Permission(v1::RequestPermissionRequest),
     /// With the session that asks.
-    Elicitation(v1::SessionId, v1::CreateElicitationRequest, Elicit),
+    Elicitation(v1::SessionId, Arc<v1::CreateElicitationRequest>, Elicit),
 }
 
 /// Sends an elicitation. It comes with the question, so that an agent which asks none has no code for them.

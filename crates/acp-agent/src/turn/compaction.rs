@@ -28,7 +28,8 @@ impl Turn {
         let id = v1::CompactionId::from(unique_id());
         let update = CompactionUpdate::new(id.clone(), CompactionStatus::InProgress);
         let item = Unfinished::Compaction(id.clone());
-        self.begin(item, update.into(), None).await?;
+        self.room().await?;
+        self.begin(item, update.into(), None)?;
         let turn = self.clone();
         Ok(CompactionHandle { turn, id })
     }

@@ -136,13 +136,14 @@ impl Turn {
     pub async fn elicit(&self, elicitation: Elicitation) -> Result<Accepted> {
         let session = self.session();
         let scope = Scope::Session(session.id().clone());
-        let request = elicitation.into_request(session.client(), scope)?;
-        let question = Question::Elicitation(session.id().clone(), request, |to, request| {
-            let call = crate::elicitation::send(&ClientConnection::of(to), request)?;
-            Ok(Box::pin(async { Ok(Answer::Elicitation(call.await?)) }))
-        });
-        match (self.ask(&question).await?, &question) {
-            ((Answer::Elicitation(response), client), Question::Elicitation(_, request, _)) => {
+        let request = Arc::new(elicitation.into_request(session.client(), scope)?);
+        let question =
+            Question::Elicitation(session.id().clone(), request.clone(), |to, request| {
+                let call = crate::elicitation::send(&ClientConnection::of(to), request)?;
+                Ok(Box::pin(async { Ok(Answer::Elicitation(call.await?)) }))
+            });
+        match self.ask(&question).await? {
+            (Answer::Elicitation(response), client) => {
                 Accepted::judge(client, &request.mode, response)
             }
             _ => Err(Error::rejected("The user gave no answer", None)),
@@ -224,22 +225,20 @@ impl Turn {
         running()?;
         let (link, stop) = (session.link(), &self.0.stop);
         let asking = Asking::begin(session.session(), link, question, stop, &running)?;
-        let waiting = v1::StateUpdate::RequiresAction(v1::RequiresActionStateUpdate::default());
-        session.report_state(waiting, &running);
+        session.report_waiting(true, &running);
         let answer = self.until_cancelled(asking.answer(&running)).await?;
-        session.report_state(crate::handle::running(), &running);
+        session.report_waiting(false, &running);
         let (answer, from) = running().and(answer)?;
         Ok((answer, ClientConnection::of(from)))
     }
 
     /// Announces something that must be finished before the turn is.
-    async fn begin(
+    fn begin(
         &self,
         item: Unfinished,
         update: SessionUpdate,
         shown: Option<Arc<Lock<Shown>>>,
     ) -> Result<()> {
-        self.room().await?;
         let mut unfinished = self.0.unfinished.lock();
         if unfinished.contains_key(&item) {
             return Err(Error::misuse("Two tool calls have the same id"));

@@ -6,7 +6,6 @@ use acp_types::v1::{self, PermissionOption, PermissionOptionKind, RequestPermiss
 
 use super::tool::{ToolHandle, status};
 use crate::handle::{paths, support};
-use crate::journal::Pending;
 use crate::session::{Answer, Question};
 use crate::{Error, Result};
 
@@ -78,27 +77,25 @@ impl ToolHandle {
         self.ask_for(options, Some(meta)).await
     }
 
-    fn ask_for(
+    async fn ask_for(
         &mut self,
         options: Vec<PermissionOption>,
         meta: Option<v1::Meta>,
-    ) -> Pending<'_, Approval> {
-        Box::pin(async move {
-            let verdict = async {
-                let approval = self.question(options, meta).await?;
-                self.start().await?;
-                // The wait for room may have been long enough for a cancel.
-                self.turn.check_running().map(|()| approval)
-            };
-            let verdict = verdict.await;
-            if verdict.is_err() && !self.is_finished() {
-                // The refusal is what the caller must hear of, whether or not this gets through.
-                let _ = self
-                    .send(status(self.id(), v1::ToolCallStatus::Failed))
-                    .await;
-            }
-            verdict
-        })
+    ) -> Result<Approval> {
+        let verdict = async {
+            let approval = self.question(options, meta).await?;
+            self.start().await?;
+            // The wait for room may have been long enough for a cancel.
+            self.turn.check_running().map(|()| approval)
+        };
+        let verdict = verdict.await;
+        if verdict.is_err() && !self.is_finished() {
+            // The refusal is what the caller must hear of, whether or not this gets through.
+            let _ = self
+                .send(status(self.id(), v1::ToolCallStatus::Failed))
+                .await;
+        }
+        verdict
     }
 
     async fn question(

@@ -10,7 +10,7 @@ use super::shown::{Edit, Shown};
 use super::{Turn, Unfinished};
 use crate::Result;
 use crate::handle::support;
-use crate::journal::Pending;
+use crate::session::Keep;
 use crate::unwind::Lock;
 
 /// A tool call that the client is showing. Dropping it unfinished marks it failed, and so does the
@@ -49,36 +49,38 @@ impl Turn {
     /// The id must be unique within the session. Models reuse theirs, so take a
     /// [`unique_id`](crate::unique_id).
     pub async fn tool_call(&self, call: v1::ToolCall) -> Result<ToolHandle> {
-        self.announce(call).await
+        match call.status.is_finished() {
+            true => self.session().room().await?,
+            false => self.room().await?,
+        }
+        self.announce(call)
     }
 
-    /// Like the other long calls, it is boxed so that it is compiled here, and not wherever an agent awaits it.
-    fn announce(&self, call: v1::ToolCall) -> Pending<'_, ToolHandle> {
-        Box::pin(async move {
-            let id = call.tool_call_id.clone();
-            let span = tracing::info_span!(
-                parent: &self.0.span,
-                "tool_call",
-                id = id.as_str(),
-                kind = call.kind.as_str(),
-                status = tracing::field::Empty,
-            );
-            let shown = Arc::new(Lock::new(Shown::new(call.clone())));
-            if call.status.is_finished() {
-                self.send(call.into(), None).await?;
-            } else {
-                let item = Unfinished::Tool(id.clone());
-                self.begin(item, call.into(), Some(shown.clone())).await?;
-            }
-            if let Some(message) = &self.0.message {
-                *message.lock() = None;
-            }
-            Ok(ToolHandle {
-                turn: self.clone(),
-                id,
-                shown,
-                span,
-            })
+    fn announce(&self, call: v1::ToolCall) -> Result<ToolHandle> {
+        let id = call.tool_call_id.clone();
+        let span = tracing::info_span!(
+            parent: &self.0.span,
+            "tool_call",
+            id = id.as_str(),
+            kind = call.kind.as_str(),
+            status = tracing::field::Empty,
+        );
+        let shown = Arc::new(Lock::new(Shown::new(call.clone())));
+        if call.status.is_finished() {
+            self.session()
+                .send(call.into(), None, Keep::Yes, &|| self.check_not_over())?;
+        } else {
+            let item = Unfinished::Tool(id.clone());
+            self.begin(item, call.into(), Some(shown.clone()))?;
+        }
+        if let Some(message) = &self.0.message {
+            *message.lock() = None;
+        }
+        Ok(ToolHandle {
+            turn: self.clone(),
+            id,
+            shown,
+            span,
         })
     }
 }
@@ -161,19 +163,17 @@ impl ToolHandle {
         self.send(patch).await
     }
 
-    pub(super) fn send(&mut self, patch: ToolCallUpdate) -> Pending<'_, ()> {
-        Box::pin(async move {
-            let session = self.turn.session();
-            match patch
-                .status
-                .as_ref()
-                .is_some_and(ToolCallStatus::is_finished)
-            {
-                true => session.room_to_finish().await,
-                false => session.room().await?,
-            }
-            self.shown.lock().send(&self.turn, patch)
-        })
+    pub(super) async fn send(&mut self, patch: ToolCallUpdate) -> Result<()> {
+        let session = self.turn.session();
+        match patch
+            .status
+            .as_ref()
+            .is_some_and(ToolCallStatus::is_finished)
+        {
+            true => session.room_to_finish().await,
+            false => session.room().await?,
+        }
+        self.shown.lock().send(&self.turn, patch)
     }
 
     async fn edit(&mut self, edit: Edit<'_>) -> Result<()> {
