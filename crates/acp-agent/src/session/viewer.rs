@@ -120,6 +120,10 @@ pub(crate) enum TurnEvent {
 
 pub(crate) type Outcome = Result<v1::PromptResponse, RpcError>;
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a question is made once, and only borrowed"
+)]
 pub(crate) enum Question {
     Permission(v1::RequestPermissionRequest),
     /// With the session that asks.
